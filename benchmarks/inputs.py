@@ -47,6 +47,11 @@ def make_ids(rng, n, k, distribution="uniform", dtype="i64"):
     return ids.astype(DTYPES[dtype], copy=False)
 
 
+def our_ids(ids, k, prebuilt):
+    """Our ``segment_ids`` argument."""
+    return (lambda sk: sk.Segments(ids, k)) if prebuilt else ids
+
+
 def rows_of(n, width):
     """The shape of `n` rows, where a width of 1 means 1-D data."""
     return (n,) if width == 1 else (n, width)

@@ -46,7 +46,7 @@ def streaming_bandwidth(threads, size=2**30):
     parts = np.array_split(np.ones(size // 4, np.int32), threads)
     times = []
     with ThreadPoolExecutor(threads) as pool:
-        for job in [np.max, copy] * 6:
+        for job in [np.max, copy] * 20:
             start = time.perf_counter()
             list(pool.map(job, parts))
             times.append(time.perf_counter() - start)

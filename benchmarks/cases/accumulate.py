@@ -136,7 +136,7 @@ CASES = [
     list_case("accumulate_n", n=4, size=100),
     list_case("accumulate_n", n=12, size=2 * M),
     list_case("accumulate_n", n=3, size=2 * M, dtype="f64"),
-    list_case("accumulate_n", n=300, size=10 * K),
+    list_case("accumulate_n", n=600, size=10 * K),
     list_case("accumulate_n", n=500, size=1 * K, dtype="f64"),
     generator_case("accumulate_n", n=200, size=100 * K, generator=True),
     cases_of("accumulate", from_tensors)("accumulate_n", n=8, entries=100 * K, shape=(10 * K,) * 2),

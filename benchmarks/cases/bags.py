@@ -5,9 +5,18 @@ from functools import partial
 import numpy as np
 
 from ..case import K, M, Race, cases_of
-from ..inputs import make_ids, make_values, nbytes, read_matrix, rows_of, touched_bytes, widen
+from ..inputs import (
+    make_ids,
+    make_values,
+    nbytes,
+    our_ids,
+    read_matrix,
+    rows_of,
+    touched_bytes,
+    widen,
+)
 from . import recipes
-from .prebuilt import add_csr_peers, embedding_bag, linear_weights, our_ids
+from .csr_peers import add_csr_peers, add_torch_bags, linear_weights
 
 _LARGEST_GATHER = 1e9  # bytes; peers that copy the gathered rows are left out beyond this
 
@@ -47,41 +56,17 @@ def bag_race(kind, table, indices, ids, k, weights=None, prebuilt=False):
         is_hopeless = recipe.label.startswith(("groupies", "numpy")) and gathered.size > 4 * M
         if gathered.nbytes <= _LARGEST_GATHER and not is_hopeless:
             race.add(recipe.label, partial(gather_then_reduce, recipe), *args)
+    add_torch_bags(race, kind, k, *args)
     if table.ndim <= 2:
         _add_fused_peers(race, kind, k, *args)
         if prebuilt:
             add_csr_peers(race, kind, table, indices, ids, k, weights)
-    elif kind == "sum":
-        race.add("torch embedding_bag", partial(_torch_heads, k=k), *args)
     return race
 
 
-def sort_into_bags(torch, ids, k, *columns):
-    """Sort the columns by id, and return them after the bags' offsets."""
-    ids, order = ids.sort()
-    return recipes.torch_offsets(torch, ids, k), *(c if c is None else c[order] for c in columns)
-
-
-def _torch_heads(torch, x, indices, ids, weights, k):
-    offsets, indices, weights = sort_into_bags(torch, ids, k, indices, weights)
-    heads, flat = x.shape[1], x.flatten(0, 1)
-    outputs = [
-        embedding_bag(torch, "sum", flat, indices * heads + head, offsets, weights[:, head])
-        for head in range(heads)
-    ]
-    return torch.stack(outputs, dim=1)
-
-
 def _add_fused_peers(race, kind, k, table, indices, ids, weights):
-    """Enter the peers that start from plain ids and never copy the gathered rows."""
+    """Enter SciPy and TensorFlow, from plain ids and without copying the gathered rows."""
     in_order, shape = recipes.is_sorted(ids), (k, len(table))
-
-    def torch_bag(torch, x, indices, ids, weights):
-        if in_order:
-            offsets = recipes.torch_offsets(torch, ids, k)
-        else:
-            offsets, indices, weights = sort_into_bags(torch, ids, k, indices, weights)
-        return embedding_bag(torch, kind, x, indices, offsets, weights)
 
     def scipy_coo(sparse, x, indices, ids, weights):
         values = linear_weights(kind, ids, k, weights, x.dtype)
@@ -96,8 +81,6 @@ def _add_fused_peers(race, kind, k, table, indices, ids, weights):
         return getattr(tf.sparse, f"segment_{kind}")(x, indices, ids, num_segments=k)
 
     is_linear, args = kind in ("sum", "mean", "sqrt_n"), (table, indices, ids, weights)
-    if table.ndim == 2 and (kind == "sum" or (kind in ("mean", "max") and weights is None)):
-        race.add("torch embedding_bag", torch_bag, *args)
     if is_linear and table.dtype != np.float16:
         race.add("scipy coo @", scipy_coo, *args)
         race.add("scipy csr_array @", scipy_csr, *args)
@@ -167,15 +150,15 @@ SUM = "sparse_segment_sum"
 
 CASES = [
     case(SUM, n=500, k=32, rows=1 * K, width=20, ids="sorted"),
-    case(SUM, n=200 * K, k=5 * K, rows=2 * K, width=64, ids="sorted"),
+    case(SUM, n=600 * K, k=15 * K, rows=2 * K, width=64, ids="sorted"),
     case(SUM, n=200 * K, k=5 * K, rows=500 * K, width=64, ids="sorted", prebuilt=True),
     case(SUM, n=200 * K, k=5 * K, rows=100 * K, width=64, ids="sorted", dtype="f16"),
     case(SUM, n=100 * K, k=10 * K, rows=50 * K, width=100, ids="sorted", dtype="f64"),
     case(SUM, n=500 * K, k=50 * K, rows=50 * K, width=20, weights=True),
-    case(SUM, n=250 * K, k=25 * K, rows=25 * K, width=64, ids="zipf", weights=True, prebuilt=True),
+    case(SUM, n=600 * K, k=50 * K, rows=50 * K, width=64, ids="zipf", weights=True, prebuilt=True),
     case(SUM, n=1 * M, k=100 * K, rows=100 * K, width=3, ids="nearly", index="i32"),
     case(SUM, n=2 * M, k=100 * K, rows=100 * K, width=1, weights=True, dtype="f64"),
-    case("sparse_segment_mean", n=50 * K, k=2 * K, rows=30 * K, width=300, ids="sorted"),
+    case("sparse_segment_mean", n=100 * K, k=4 * K, rows=30 * K, width=300, ids="sorted"),
     case("sparse_segment_mean", n=1 * M, k=50 * K, rows=1 * M, width=8, picks="zipf"),
     case("sparse_segment_sqrt_n", n=500 * K, k=20 * K, rows=200 * K, width=20, ids="sorted"),
     case("sparse_segment_max", n=200 * K, k=20 * K, rows=20 * K, width=64),
@@ -183,8 +166,10 @@ CASES = [
     heads_case(SUM, n=200 * K, k=20 * K, heads=8, width=8),
     heads_case(SUM, n=100 * K, k=10 * K, heads=4, width=32, ids="zipf"),
     graph_case(SUM, matrix="ca-GrQc", width=64),
-    graph_case(SUM, matrix="bcsstk33", width=20, prebuilt=True),
-    cases_of("bags", lookup)("embedding_lookup_sparse", n=200 * K, k=8 * K, rows=100 * K, width=64),
+    graph_case(SUM, matrix="bcsstk33", width=64, prebuilt=True),
+    cases_of("bags", lookup)(
+        "embedding_lookup_sparse", n=500 * K, k=20 * K, rows=100 * K, width=64
+    ),
     case(SUM, n=30 * M, k=1 * M, rows=1 * M, width=3, weights=True, full=True),
     heads_case(SUM, n=2 * M, k=200 * K, heads=8, width=8, full=True),
     *(

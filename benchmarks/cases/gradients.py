@@ -9,7 +9,7 @@ from ..agreement import Sparse
 from ..case import K, M, Race, cases_of
 from ..inputs import make_ids, make_values, nbytes, rows_of, widen
 from . import bags, recipes
-from .prebuilt import embedding_bag, linear_weights
+from .csr_peers import linear_weights, torch_bags
 
 _TORCH_RECIPES = recipes.TORCH_SCATTER, recipes.TORCH_INDEX_ADD
 
@@ -134,14 +134,10 @@ def weighted_vjp(rng, op, n, k, width):
         )
         return out, *pullback(cotangent)
 
-    def torch_bag(torch, x, weights, indices, ids):
-        offsets, indices, weights = bags.sort_into_bags(torch, ids, k, indices, weights)
-        return embedding_bag(torch, "sum", x, indices, offsets, weights)
-
     race = Race(reference, nbytes(*args))
     race.add("sparsekit", ours, *args)
     for label, backward, forward in [
-        ("torch embedding_bag", _torch_backward, torch_bag),
+        ("torch embedding_bag", _torch_backward, _bagged_messages),
         *((r.label, _torch_backward, partial(_messages, r)) for r in _TORCH_RECIPES),
         (recipes.JAX.label, _jax_backward, partial(_messages, recipes.JAX)),
     ]:
@@ -152,6 +148,10 @@ def weighted_vjp(rng, op, n, k, width):
 def _messages(recipe, library, x, weights, indices, ids):
     rows = bags.weighted(recipe.take(library, x, indices), weights)
     return recipe.apply(library, "sum", rows, ids, len(x))
+
+
+def _bagged_messages(torch, x, weights, indices, ids):
+    return torch_bags(torch, x, indices, ids, weights, k=len(x))
 
 
 def torch_attention(rng, op, n, k, heads, width):
@@ -175,18 +175,21 @@ def torch_attention(rng, op, n, k, heads, width):
 
         return _torch_backward(layer, torch, *map(torch.from_numpy, arrays), n_leaves=2)
 
-    def plain_layer(recipe, torch, values, scores, sources, targets):
+    def plain_layer(recipe, messages, torch, values, scores, sources, targets):
         # The shift changes no gradient, so a careful user detaches it.
         top = recipe.apply(torch, "max", scores.detach(), targets, k)
         powers = (scores - top.index_select(0, targets)).exp()
         weights = powers / recipe.apply(torch, "sum", powers, targets, k).index_select(0, targets)
-        return _messages(recipe, torch, values, weights, sources, targets)
+        return messages(torch, values, weights, sources, targets)
 
     race = Race(reference, nbytes(*args))
     race.add("sparsekit", ours, *args)
-    for recipe in _TORCH_RECIPES:
-        layer = partial(plain_layer, recipe)
-        race.add(recipe.label, partial(_torch_backward, layer, n_leaves=2), *args)
+    for label, recipe, messages in [
+        ("torch embedding_bag", recipes.TORCH_SCATTER, _bagged_messages),
+        *((r.label, r, partial(_messages, r)) for r in _TORCH_RECIPES),
+    ]:
+        layer = partial(plain_layer, recipe, messages)
+        race.add(label, partial(_torch_backward, layer, n_leaves=2), *args)
     return race
 
 

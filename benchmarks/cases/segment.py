@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from ..case import K, M, Race, cases_of
-from ..inputs import make_ids, make_values, nbytes, rows_of
+from ..inputs import make_ids, make_values, nbytes, our_ids, rows_of
 from . import recipes
-from .prebuilt import add_csr_peers, our_ids
+from .csr_peers import add_csr_peers, add_torch_bags
 
 
 def reduction(
@@ -30,6 +30,7 @@ def reduction(
         race.add(recipe.label, partial(peer, recipe), x, ids)
     if kind == "cumsum":
         race.add("pandas groupby", _pandas_cumsum, x, ids)
+    add_torch_bags(race, kind, k, x, np.arange(n, dtype=ids.dtype), ids)
     if prebuilt:
         add_csr_peers(race, kind, x, np.arange(n), ids, k)
     if prebuilt and recipes.is_sorted(ids):
@@ -105,29 +106,29 @@ CASES = [
     case("segment_mean", n=1 * K, k=50, width=20),
     case("segment_max", n=1 * K, k=100, ids="sorted"),
     case("segment_softmax", n=1 * K, k=100),
-    case("segment_sum", n=4 * M, k=1),
+    case("segment_sum", n=8 * M, k=1),
     case("segment_sum", n=4 * M, k=1 * K),
     case("segment_sum", n=4 * M, k=100 * K, ids="zipf", dtype="f64"),
     case("segment_sum", n=4 * M, k=100 * K, ids="sorted", index="i32"),
     case("segment_sum", n=1 * M, k=4 * M, index="i32"),
     case("segment_sum", n=4 * M, k=10 * K, dtype="i32"),
-    case("segment_sum", n=2 * M, k=50 * K, ids="sorted", prebuilt=True),
+    case("segment_sum", n=6 * M, k=150 * K, ids="sorted", prebuilt=True),
     case("segment_sum", n=1 * M, k=100 * K, width=3, ids="nearly", dtype="f64"),
-    case("segment_sum", n=500 * K, k=1 * K, width=8, layout="F"),
+    case("segment_sum", n=1 * M, k=1 * K, width=8, layout="F"),
     case("segment_sum", n=300 * K, k=30 * K, width=20, layout="strided"),
     case("segment_sum", n=150 * K, k=15 * K, width=64),
-    case("segment_sum", n=100 * K, k=10 * K, width=64, dtype="f16"),
-    case("segment_sum", n=100 * K, k=10 * K, width=64, ids="zipf", prebuilt=True),
-    case("segment_sum", n=30 * K, k=1 * K, width=300, ids="sorted"),
+    case("segment_sum", n=250 * K, k=25 * K, width=64, dtype="f16"),
+    case("segment_sum", n=250 * K, k=25 * K, width=64, ids="zipf", prebuilt=True),
+    case("segment_sum", n=60 * K, k=1 * K, width=300, ids="sorted"),
     last_axis_case("segment_sum", n=100 * K, k=1 * K, width=64, axis=-1),
     case("segment_mean", n=4 * M, k=1 * K, dtype="f64"),
     case("segment_mean", n=80 * K, k=100, width=100, ids="zipf", index="i32"),
     case("segment_sqrt_n", n=300 * K, k=20 * K, width=20, ids="sorted"),
     case("segment_prod", n=2 * M, k=200 * K, dtype="f64"),
     case("segment_max", n=4 * M, k=10 * K),
-    case("segment_max", n=100 * K, k=10 * K, width=64, ids="zipf"),
+    case("segment_max", n=250 * K, k=25 * K, width=64, ids="zipf"),
     case("segment_min", n=2 * M, k=100 * K, ids="nearly", dtype="i64"),
-    case("segment_min", n=500 * K, k=20 * K, width=8, ids="sorted", prebuilt=True),
+    case("segment_min", n=1 * M, k=40 * K, width=8, ids="sorted", prebuilt=True),
     case("segment_var", n=2 * M, k=1 * K, dtype="f64"),
     case("segment_std", n=200 * K, k=5 * K, width=20),
     case("segment_argmax", n=2 * M, k=10 * K),

@@ -68,7 +68,6 @@ def from_scipy(rng, op, **params):
     race = Race(a.entries, nbytes(csr.data, csr.indices))
     race.add("sparsekit", lambda sk: sk.SparseTensor.from_scipy(csr))
     race.add("scipy tocoo", lambda _: csr.tocoo(copy=True))
-    race.add("pydata from_scipy_sparse", lambda sparse: sparse.COO.from_scipy_sparse(csr))
     return race
 
 

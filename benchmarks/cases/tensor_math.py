@@ -10,6 +10,7 @@ from ..agreement import Sparse
 from ..case import K, M
 from ..inputs import make_ids, make_values, rows_of, widen
 from . import recipes
+from .csr_peers import add_csr_peers, linear_weights
 from .operands import (
     CUBE,
     HUGE,
@@ -22,7 +23,6 @@ from .operands import (
     tensor_race,
     without_axis,
 )
-from .prebuilt import add_csr_peers, linear_weights
 
 _OPERATORS = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
 _TENSORFLOW_OPS = {"add", "maximum", "minimum"}

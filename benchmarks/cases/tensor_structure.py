@@ -232,7 +232,9 @@ def join(rng, op, axis=0, **params):
         reference,
         a,
         b,
-        **same(lambda library, *ab: getattr(library, op)(ab, axis), "sparsekit", "torch_coo"),
+        # SciPy and TensorFlow return row-major order, so all must.
+        sparsekit=lambda sk, *ab: getattr(sk, op)(ab, axis).reorder(),
+        torch_coo=lambda torch, *ab: getattr(torch, op)(ab, axis).coalesce(),
         pydata=lambda sparse, *ab: getattr(sparse, op)(ab, axis=axis),
         csr=is_concat and (lambda sparse, *ab: (sparse.hstack if axis else sparse.vstack)(ab)),
         tensorflow=is_concat and (lambda tf, *ab: tf.sparse.concat(axis, list(ab))),
