@@ -1,0 +1,27 @@
+project(
+  'sparsekit', 'c',
+  version: '0.1.0',
+  license: 'BSD-3-Clause',
+  meson_version: '>= 1.10',
+  default_options: ['buildtype=release', 'c_std=gnu11'],
+)
+
+py = import('python').find_installation(pure: false)
+
+subdir('sparsekit/_kernels')
+
+caches = ['__pycache__']
+foreach package : [
+  '_accumulate', '_core', '_engine', '_gradients', '_io', '_kernels', '_scatter', '_segment',
+  '_tensor',
+]
+  caches += package / '__pycache__'
+endforeach
+
+install_subdir(
+  'sparsekit',
+  install_dir: py.get_install_dir(),
+  install_tag: 'python-runtime',
+  exclude_directories: caches,
+  exclude_files: kernel_build_files,
+)

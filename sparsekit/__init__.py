@@ -1,0 +1,112 @@
+"""Segment reductions, n-dimensional scatter and an n-D sparse tensor for NumPy."""
+
+from sparsekit._accumulate.accumulate_n import accumulate_n
+from sparsekit._accumulate.accumulators import (
+    AccumulatorClosed,
+    ConditionalAccumulator,
+    SparseConditionalAccumulator,
+)
+from sparsekit._core.settings import get_num_threads, num_threads, set_num_threads, show_config
+from sparsekit._gradients.vjp import vjp
+from sparsekit._scatter.gather import gather_nd
+from sparsekit._scatter.scatter import (
+    scatter_nd,
+    scatter_nd_add,
+    scatter_nd_max,
+    scatter_nd_min,
+    scatter_nd_mul,
+    scatter_nd_sub,
+    scatter_nd_update,
+)
+from sparsekit._segment.embedding import embedding_lookup_sparse
+from sparsekit._segment.gathered import (
+    sparse_segment_max,
+    sparse_segment_mean,
+    sparse_segment_min,
+    sparse_segment_sqrt_n,
+    sparse_segment_sum,
+)
+from sparsekit._segment.reductions import (
+    segment_count,
+    segment_max,
+    segment_mean,
+    segment_min,
+    segment_prod,
+    segment_sqrt_n,
+    segment_sum,
+)
+from sparsekit._segment.segments import Segments
+from sparsekit._segment.slices import IndexedSlices
+from sparsekit._segment.statistics import (
+    segment_argmax,
+    segment_argmin,
+    segment_cumsum,
+    segment_logsumexp,
+    segment_softmax,
+    segment_std,
+    segment_var,
+)
+from sparsekit._segment.table_gradients import (
+    sparse_segment_mean_grad,
+    sparse_segment_sqrt_n_grad,
+    sparse_segment_sum_grad,
+)
+from sparsekit._tensor.arithmetic import maximum, minimum
+from sparsekit._tensor.joining import concat, split, stack
+from sparsekit._tensor.products import sampled_matmul
+from sparsekit._tensor.tensor import SparseTensor, eye
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AccumulatorClosed",
+    "ConditionalAccumulator",
+    "IndexedSlices",
+    "Segments",
+    "SparseConditionalAccumulator",
+    "SparseTensor",
+    "accumulate_n",
+    "concat",
+    "embedding_lookup_sparse",
+    "eye",
+    "gather_nd",
+    "get_num_threads",
+    "maximum",
+    "minimum",
+    "num_threads",
+    "sampled_matmul",
+    "scatter_nd",
+    "scatter_nd_add",
+    "scatter_nd_max",
+    "scatter_nd_min",
+    "scatter_nd_mul",
+    "scatter_nd_sub",
+    "scatter_nd_update",
+    "segment_argmax",
+    "segment_argmin",
+    "segment_count",
+    "segment_cumsum",
+    "segment_logsumexp",
+    "segment_max",
+    "segment_mean",
+    "segment_min",
+    "segment_prod",
+    "segment_softmax",
+    "segment_sqrt_n",
+    "segment_std",
+    "segment_sum",
+    "segment_var",
+    "set_num_threads",
+    "show_config",
+    "sparse_segment_max",
+    "sparse_segment_mean",
+    "sparse_segment_mean_grad",
+    "sparse_segment_min",
+    "sparse_segment_sqrt_n",
+    "sparse_segment_sqrt_n_grad",
+    "sparse_segment_sum",
+    "sparse_segment_sum_grad",
+    "split",
+    "stack",
+    "vjp",
+]

@@ -1,0 +1,1 @@
+"""Sums of many arrays, and accumulators that threads share."""

@@ -1,0 +1,126 @@
+"""Sum many arrays or sparse tensors."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sparsekit._accumulate.totals import DenseTotal, RowsTotal, clean, sum_arrays
+from sparsekit._core.arguments import as_array, as_partial_shape, check_partial_shape, check_shape
+from sparsekit._core.dtypes import family, native, wide_dtype
+from sparsekit._core.memory import allocate
+from sparsekit._core.typing import DType
+from sparsekit._engine.reducing import reduce
+from sparsekit._segment.slices import IndexedSlices
+from sparsekit._tensor.pattern import Pattern
+from sparsekit._tensor.tensor import SparseTensor
+
+_MIN_PENDING_ENTRIES = 2**16
+_MAX_COPIED_BYTES = 2**24  # larger inputs in awkward layouts are added one at a time
+
+
+def _read(item: Any, number: int) -> Any:
+    is_sparse = isinstance(item, SparseTensor | IndexedSlices)
+    return item if is_sparse else as_array(item, f"inputs[{number}]")
+
+
+def _like_first(first: Any, rest: Iterator[Any]) -> Iterator[Any]:
+    for number, given in enumerate(rest, 1):
+        item = _read(given, number)
+        if type(item) is not type(first):
+            raise TypeError(
+                f"inputs[{number}] is a {type(item).__name__}; expected a {type(first).__name__}, "
+                "like the first"
+            )
+        check_shape(item, first.shape, f"inputs[{number}]", "like the first")
+        if native(item.dtype) != native(first.dtype):
+            raise ValueError(
+                f"inputs[{number}] has dtype {item.dtype}; expected {first.dtype}, like the first"
+            )
+        yield item
+
+
+def _merge_tensors(parts: list[SparseTensor], dtype: DType) -> SparseTensor:
+    values = np.concatenate([part.values for part in parts])
+    coords = map(np.concatenate, zip(*[part.coords for part in parts], strict=True))
+    cells, groups = Pattern.of(coords, parts[0].shape, len(values)).by_used_cell()
+    return SparseTensor._new(cells, reduce("sum", values, groups, dtype))
+
+
+def _sum_tensors(tensors: Iterable[SparseTensor], dtype: DType, streams: bool) -> SparseTensor:
+    parts: list[SparseTensor] = []
+    room = _MIN_PENDING_ENTRIES
+    for tensor in tensors:
+        # A tensor made with copy=False may be looking at a buffer that the generator reuses.
+        parts.append(tensor.with_values(tensor.values) if streams else tensor)
+        room -= tensor.nnz + 64
+        if streams and room < 0:
+            parts = [_merge_tensors(parts, wide_dtype(dtype))]
+            room = max(_MIN_PENDING_ENTRIES, 2 * parts[0].nnz)
+    return _merge_tensors(parts, dtype)
+
+
+def accumulate_n(
+    inputs: Iterable[Any],
+    shape: Sequence[int | None] | None = None,
+    tensor_dtype: DTypeLike | None = None,
+) -> Any:
+    """Return the elementwise sum of arrays of one shape and dtype, as a new array of that dtype.
+
+    A list or tuple is summed in one pass. Any other iterable is consumed as it yields, in memory
+    proportional to the result, and may reuse its buffer. A sum that does not fit an integer dtype
+    of under 64 bits is an `OverflowError`. Bools combine by "or".
+
+    Parameters
+    ----------
+    inputs : iterable of array_like, of SparseTensor, or of IndexedSlices
+        At least one. Sparse inputs give a coalesced result of their kind.
+    shape : tuple of int or None, optional
+        The shape to insist on, with None for any length.
+    tensor_dtype : dtype, optional
+        The dtype to insist on; another one is a `TypeError`.
+
+    Returns
+    -------
+    ndarray, SparseTensor or IndexedSlices
+
+    Examples
+    --------
+    >>> sk.accumulate_n(np.full(2, i) for i in range(5))
+    array([10, 10])
+    """
+    if hasattr(inputs, "shape"):
+        raise ValueError(
+            "inputs is a single array; expected a list or other iterable of arrays. "
+            "To sum along an axis, use its .sum()"
+        )
+    if not isinstance(inputs, Iterable):
+        raise TypeError(f"inputs is a {type(inputs).__name__}; expected an iterable of arrays")
+    iterator = iter(inputs)
+    for given in iterator:
+        first = _read(given, 0)
+        break
+    else:
+        raise ValueError("inputs is empty; expected at least one array")
+    dtype = native(first.dtype)
+    family(dtype, "inputs[0]")
+    check_partial_shape(first.shape, as_partial_shape(shape, "shape"), "inputs[0]")
+    if tensor_dtype is not None and native(np.dtype(tensor_dtype)) != dtype:
+        raise TypeError(f"inputs[0] has dtype {dtype}; expected {np.dtype(tensor_dtype)}")
+
+    items = itertools.chain([first], _like_first(first, iterator))
+    if isinstance(first, SparseTensor):
+        return _sum_tensors(items, dtype, streams=not isinstance(inputs, list | tuple))
+    if isinstance(first, np.ndarray) and isinstance(inputs, list | tuple):
+        out = allocate(first.shape, dtype)
+        if sum_arrays([first, *inputs[1:]], out):
+            return out
+        if len(inputs) * first.nbytes <= _MAX_COPIED_BYTES:
+            sum_arrays([clean(item, dtype) for item in items], out)
+            return out
+    total: Any = (RowsTotal if isinstance(first, IndexedSlices) else DenseTotal)(first.shape, dtype)
+    for item in items:
+        total.add(item)
+    return total.result("sum")

@@ -1,0 +1,1 @@
+"""Argument checks, dtype rules, error wording and settings."""

@@ -1,0 +1,144 @@
+"""Which dtype a result has, and in which it is computed."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from sparsekit._core.arguments import as_array
+from sparsekit._core.typing import Array, DType
+
+INT32, INT64, UINT64 = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.uint64)
+FLOAT32, FLOAT64, COMPLEX128 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.complex128)
+
+# Each of these holds the values of those before it, up to range and precision.
+BOOL, INTEGER, REAL, COMPLEX = range(4)
+_FAMILIES = {"?": BOOL} | dict.fromkeys("bhilqnpBHILQNP", INTEGER)
+_FAMILIES |= dict.fromkeys("efd", REAL) | dict.fromkeys("FD", COMPLEX)
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    return dtype.type.__name__ == "bfloat16"
+
+
+def is_number(dtype: DType) -> bool:
+    return dtype.char in _FAMILIES if dtype.isbuiltin != 2 else is_bfloat16(dtype)
+
+
+def family(dtype: DType, name: str = "values") -> int:
+    """Return BOOL, INTEGER, REAL or COMPLEX, and refuse dtypes that there is no arithmetic for."""
+    if not is_number(dtype):
+        raise TypeError(
+            f"{name} has dtype {dtype}; expected bool, an integer, bfloat16, float16, float32, "
+            "float64, complex64 or complex128"
+        )
+    return REAL if is_bfloat16(dtype) else _FAMILIES[dtype.char]
+
+
+def check_ordered(dtype: DType, name: str) -> None:
+    if family(dtype, name) == COMPLEX:
+        raise TypeError(f"{name} has dtype {dtype}, which has no order; expected real values")
+
+
+def native(dtype: DType) -> DType:
+    return dtype if dtype.isnative else dtype.newbyteorder()
+
+
+def index_dtype(length: int) -> DType:
+    """Return the dtype in which positions along an axis are stored."""
+    return INT32 if length < 2**31 else INT64
+
+
+def sum_dtype(dtype: DType, name: str = "values") -> DType:
+    if family(dtype, name) > INTEGER:
+        return native(dtype)
+    return UINT64 if dtype.kind == "u" else INT64
+
+
+def mean_dtype(dtype: DType, name: str = "values") -> DType:
+    return native(dtype) if family(dtype, name) > INTEGER else FLOAT64
+
+
+def wide_dtype(dtype: DType, name: str = "values") -> DType:
+    """Return the widest dtype of the same family, in which totals can be kept."""
+    return {REAL: FLOAT64, COMPLEX: COMPLEX128}.get(family(dtype, name)) or sum_dtype(dtype)
+
+
+def part_dtype(dtype: DType) -> DType:
+    """Return the dtype of the real and imaginary parts."""
+    return np.dtype(f"{dtype.byteorder}f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+
+
+def promote(first: DType, second: DType) -> DType:
+    """Return NumPy's promotion, which for bfloat16 is defined with only some other types."""
+    try:
+        return np.promote_types(first, second)
+    except TypeError:
+        if not is_bfloat16(first) and not is_bfloat16(second):
+            raise
+        return np.promote_types(second if is_bfloat16(first) else first, FLOAT32)
+
+
+@functools.cache
+def work_dtype(reduction: str, source: DType, result: DType) -> DType:
+    """Return the compiled type in which `reduction` gets from `source` to `result`."""
+    source, result = native(part_dtype(source)), part_dtype(result)
+    if family(result) == REAL:
+        is_narrow = family(source) == REAL and max(source.itemsize, result.itemsize) <= 4
+        return FLOAT32 if is_narrow and reduction != "prod" else FLOAT64
+    if reduction == "prod" and result.itemsize < 8:
+        return FLOAT64  # a product that wrapped in 64 bits could seem to fit
+    return UINT64 if UINT64 in (source, result) else INT64
+
+
+@functools.cache
+def result_dtype(reduction: str, source: DType, requested: DType | None, name: str) -> DType:
+    """Return the dtype of a reduction of the argument `name`."""
+    if reduction in ("min", "max"):
+        check_ordered(source, name)
+        return native(source)
+    averages = reduction in ("mean", "sqrt_n")
+    default = mean_dtype(source, name) if averages else sum_dtype(source, name)
+    if requested is None:
+        return default
+    if family(requested, "dtype") < family(default if averages else source):
+        raise TypeError(
+            f"dtype is {requested}, which cannot hold the {reduction} of {source} values; "
+            f"expected a dtype of the kind of {default}"
+        )
+    return native(requested)
+
+
+def fit_scalar(value: Any, dtype: DType, name: str) -> Array:
+    """Return `value` as a 0-D array of `dtype`. Only rounding to a float may change it."""
+    if dtype.kind == "O":
+        fitted = np.empty((), object)
+        fitted[()] = value
+        return fitted
+    given = as_array(value, name)
+    if given.ndim:
+        raise ValueError(f"{name} has shape {given.shape}; expected a scalar")
+    if is_number(dtype):
+        is_huge_integer = isinstance(value, int) and given.dtype.kind == "O"
+        is_real = is_huge_integer or family(given.dtype, name) < COMPLEX
+        with np.errstate(all="ignore"):
+            source = np.asarray(float(value)) if is_huge_integer else given
+            fitted = (source if is_real or dtype.kind == "c" else source.real).astype(dtype)
+        if family(dtype) <= INTEGER:
+            fits = fitted.item() == given.item()
+        else:
+            fits = np.isfinite(fitted) == np.isfinite(source) and (is_real or dtype.kind == "c")
+    else:
+        fitted = given.astype(dtype)
+        fits = not is_truncated(given, fitted)
+    if not fits:
+        raise ValueError(f"{name} is {value!r}, which does not fit the result's dtype {dtype}")
+    return fitted
+
+
+def is_truncated(given: Array, cast: Array) -> bool:
+    """Tell whether casting to a fixed-width string dtype has cut any item short."""
+    if cast.dtype.kind not in "SU":
+        return False
+    whole = given if given.dtype.kind == "T" else given.astype(cast.dtype.kind)
+    return bool((np.strings.str_len(whole) > np.strings.str_len(cast)).any())

@@ -1,0 +1,27 @@
+"""Allocate dense results, and refuse at once those that cannot exist."""
+
+import math
+import os
+from collections.abc import Callable
+
+import numpy as np
+
+from sparsekit._core.typing import Array, DType, Shape
+
+# Some systems promise any amount of memory, and kill the process that goes on to use it.
+_MAX_BYTES = 4 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def allocate(shape: Shape, dtype: DType, make: Callable[..., Array] = np.empty) -> Array:
+    try:
+        array = make(shape, dtype)
+        if array.nbytes <= _MAX_BYTES:
+            return array
+    except (MemoryError, ValueError):
+        if len(shape) > 64:
+            raise
+    n_bytes = math.prod(shape) * dtype.itemsize
+    raise MemoryError(
+        f"a dense result of shape {shape} and dtype {dtype} needs {n_bytes:,} bytes, "
+        "which cannot be allocated"
+    )

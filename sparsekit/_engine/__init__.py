@@ -1,0 +1,1 @@
+"""Drive the kernels on checked arguments: choose a strategy, allocate, report faults."""

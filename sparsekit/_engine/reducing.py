@@ -1,0 +1,165 @@
+"""The one reduction behind segments, bags, scatter, merged repeats and matrix products."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sparsekit._core.dtypes import COMPLEX128, INT64, work_dtype
+from sparsekit._core.errors import BAD_INDEX, OVERFLOW, raise_bad_index, raise_overflow
+from sparsekit._core.memory import allocate
+from sparsekit._core.typing import Array, DType
+from sparsekit._engine import indexes, layout, moving, strategy
+from sparsekit._engine.groups import Groups
+from sparsekit._kernels import direct, grouped
+from sparsekit._kernels.index import Index
+from sparsekit._kernels.results import Results
+from sparsekit._kernels.terms import Terms
+
+_BUCKET_TOTALS = 2**15
+
+
+def reduce_into(
+    out: Array,
+    reduction: str,
+    data: Array,
+    groups: Groups,
+    rows: Index | None = None,
+    weights: Array | None = None,
+    *,
+    divisors: Array | None = None,
+    transform: str | None = None,
+    references: Array | None = None,
+    merge: bool = False,
+) -> None:
+    """Reduce `data[rows] * weights` by `groups` into the table `out`.
+
+    `Terms` and `Results` describe the options. With `merge`, a failure leaves `out` as it was.
+    """
+    if not out.size:
+        groups.check()
+        if rows is not None:
+            indexes.check(rows)
+        return
+    if out.dtype.kind == "c":
+        _reduce_complex(out, reduction, data, groups, rows, weights, divisors, merge)
+        return
+    is_plain = rows is None and weights is None
+    if data.ndim > 1 and is_plain:
+        data, out, references = layout.along_memory(data, out, references)  # type: ignore[assignment]
+    is_plain = is_plain and transform is None
+    work = work_dtype(reduction, data.dtype, out.dtype)
+
+    cells = None
+    choice = strategy.choose(data, groups, is_plain, merge)
+    if choice is strategy.RELABELLED:
+        cells, groups = groups.used()
+        choice = strategy.choose(data, groups, is_plain, False)
+
+    kernel: Callable[[Any, Any, Results], int]
+    arguments: tuple[Any, Any]
+    if choice is strategy.DIRECT:
+        kernel = direct.reduce
+        arguments = Terms(data, work, rows, weights, transform, references), groups.index
+    elif choice is strategy.PARTITIONED:
+        kernel = direct.reduce_buckets
+        payload = data if moving.has_plain_items(data) else np.ascontiguousarray(data)
+        n_buckets = max(groups.size * out.size // len(out), groups.length // 16) // _BUCKET_TOTALS
+        arguments = indexes.split(groups.index, payload, n_buckets), work
+    else:
+        kernel = grouped.reduce
+        offsets, ordered_rows, weights = _in_segment_order(groups, rows, weights)
+        arguments = Terms(data, work, ordered_rows, weights, transform, references), offsets
+
+    status = 0
+    if merge and out.dtype.kind in "iu" and out.itemsize < 8 and reduction not in ("min", "max"):
+        status = kernel(*arguments, Results(out, reduction, cells, merge, None, True))
+    status = status or kernel(*arguments, Results(out, reduction, cells, merge, divisors))
+    if status & BAD_INDEX:
+        raise_bad_index(rows, groups.index)
+    if status & OVERFLOW and reduction not in ("min", "max"):  # those saturate where empty
+        raise_overflow(out.dtype)
+
+
+def reduce(
+    reduction: str, data: Array, groups: Groups, dtype: DType, *args: Any, **options: Any
+) -> Array:
+    """Like `reduce_into`, for a new table of `dtype`."""
+    out = allocate(layout.with_rows(data, groups.size), dtype)
+    reduce_into(out, reduction, data, groups, *args, **options)
+    return out
+
+
+def ones(shape: tuple[int, ...], dtype: DType) -> Array:
+    """Return ones that take no memory."""
+    return np.ndarray(shape, dtype, np.ones(1, dtype), 0, (0,) * len(shape))
+
+
+def count(groups: Groups) -> Array:
+    counts = groups.known_counts()
+    return reduce("sum", ones((groups.length,), INT64), groups, INT64) if counts is None else counts
+
+
+def _in_segment_order(
+    groups: Groups, rows: Index | None, weights: Array | None
+) -> tuple[Array, Index | None, Array | None]:
+    """Return the segments' offsets, and the rows and weights of their terms."""
+    if rows is not None and weights is None and not (groups.is_kept or groups.is_sorted()):
+        numbers = rows.columns
+        if numbers.itemsize >= 4 and numbers.strides == (numbers.itemsize,):
+            # The row numbers travel with the ids, which saves fetching them afterwards.
+            offsets, numbers = indexes.group(groups.index, numbers)
+            return offsets, Index(numbers, rows.limits), None
+    offsets, order = groups.layout()
+    if order is None:
+        return offsets, rows, weights
+    if rows is None:
+        rows = Index(order, (groups.length,))
+    else:
+        rows = Index(moving.take_rows(rows.columns, order), rows.limits)
+    return offsets, rows, None if weights is None else moving.take_rows(weights, order)
+
+
+def _reduce_complex(
+    out: Array,
+    reduction: str,
+    data: Array,
+    groups: Groups,
+    rows: Index | None,
+    weights: Array | None,
+    divisors: Array | None,
+    merge: bool,
+) -> None:
+    """Reduce complex numbers as their real and imaginary parts, wherever that is linear."""
+    if reduction == "prod":
+        _multiply_complex(out, data, groups, merge)
+    elif weights is not None and weights.dtype.kind == "c":
+        total = reduce("sum", data, groups, COMPLEX128, rows, weights.real)
+        turned = reduce("sum", data, groups, COMPLEX128, rows, weights.imag)
+        with np.errstate(all="ignore"):
+            total.real -= turned.imag
+            total.imag += turned.real
+            if divisors is not None:
+                divisors = divisors.reshape(len(total), -1, 1)
+                total = total.reshape(*divisors.shape[:2], -1)
+                total = np.where(divisors == 0, 0, total / divisors)
+            out[...] = total.reshape(out.shape)
+    else:
+        if data.dtype.kind == "c":
+            out, data = layout.as_real(out), layout.as_real(data)
+        else:
+            if not merge:
+                out.imag = 0
+            out = out.real
+        reduce_into(out, reduction, data, groups, rows, weights, divisors=divisors, merge=merge)
+
+
+def _multiply_complex(out: Array, data: Array, groups: Groups, merge: bool) -> None:
+    out, data = layout.rows_first(out), layout.rows_first(data)
+    cells, used = groups.used(in_order=True)
+    offsets, order = used.layout()
+    if not merge:
+        out[...] = 1
+    with np.errstate(all="ignore"):
+        products = np.multiply.reduceat(data[order], offsets[:-1], dtype=COMPLEX128)
+        out[cells] = out[cells] * products if merge else products

@@ -1,0 +1,56 @@
+# Types, sizes and small helpers that every kernel shares.
+
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
+
+ctypedef Py_ssize_t intp
+
+cdef extern from "intrinsics.h" nogil:
+    void sk_prefetch(uintptr_t address)
+    int sk_leading_zeros(uint64_t bits)
+
+cdef enum:
+    BLOCK = 512  # entries staged at a time, so that all staging stays in the L1 cache
+    MAX_WIDTH = 512  # columns handled at a time
+    BUFFER_BYTES = 32768
+    CACHE_LINE = 64
+    GRAIN = 32768  # items that are worth a task of their own
+
+# What a task returns. The flags of all tasks are or-ed.
+cdef enum:
+    OK = 0
+    BAD_INDEX = 1
+    OVERFLOW = 2
+
+cdef enum Kind:
+    BOOL, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64
+    FLOAT16, BFLOAT16, FLOAT32, FLOAT64
+
+# Arithmetic is compiled for these types alone. Others are converted block by block.
+ctypedef fused work_t:
+    float
+    double
+    int64_t
+    uint64_t
+
+
+cdef inline intp work_size(Kind work) noexcept nogil:
+    return 4 if work == FLOAT32 else 8
+
+
+cdef inline intp ceil_div(intp a, intp b) noexcept nogil:
+    return (a + b - 1) // b
+
+
+cdef inline int bit_length(uint64_t value) noexcept nogil:
+    return 64 - sk_leading_zeros(value) if value else 0
+
+
+cdef inline intp share(intp total, intp part, intp n_parts) noexcept nogil:
+    """Return where `part` begins when `total` is cut evenly into `n_parts`."""
+    return total // n_parts * part + min(part, total % n_parts)
+
+
+cdef inline void prefetch_bytes(const void* base, intp offset, intp n_bytes) noexcept nogil:
+    cdef intp line
+    for line in range(ceil_div(n_bytes, CACHE_LINE)):
+        sk_prefetch(<uintptr_t>base + offset + line * CACHE_LINE)

@@ -1,0 +1,356 @@
+"""Reduce without grouping: `totals[id] op= term`, into wide totals that fit the cache.
+
+Either every piece of the input has private totals for all segments, which are then merged in a
+fixed order, or the input was partitioned and each bucket has totals for its own segments.
+"""
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from sparsekit._kernels.common cimport (
+    BAD_INDEX,
+    BLOCK,
+    FLOAT32,
+    FLOAT64,
+    GRAIN,
+    INT64,
+    MAX_WIDTH,
+    OK,
+    Kind,
+    bit_length,
+    ceil_div,
+    intp,
+    prefetch_bytes,
+    share,
+    work_size,
+    work_t,
+)
+from sparsekit._kernels.index cimport Index, Keys, load_keys
+from sparsekit._kernels.partition cimport Buckets, Partition, Run, find_run, keys_in, next_run
+from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, slot, workers_for
+from sparsekit._kernels.reducers cimport (
+    MIN,
+    PROD,
+    SUM,
+    AnyColumns,
+    Columns1,
+    Columns2,
+    Columns3,
+    Columns4,
+    Columns8,
+    Max,
+    Min,
+    Op,
+    Prod,
+    Sum,
+    op_t,
+    step,
+    total_kind,
+)
+from sparsekit._kernels.results cimport Results, Sink, absorb, emit, fill_identity, needs_counts
+from sparsekit._kernels.tables cimport Lane, Rows, count_lanes, lane_at
+from sparsekit._kernels.terms cimport Source, Stage, Terms, block_length, stage_block
+
+cnp.import_array()
+
+cdef enum:
+    MAX_PIECES = 64
+    TERMS_PER_TOTAL = 32  # in a piece, so that clearing and merging its totals costs little
+    N_COPIES = 4
+    MAX_COPIED_TOTALS = 64
+    ROWS_AHEAD = 8
+
+ctypedef fused width_t:
+    Columns1
+    Columns2
+    Columns3
+    Columns4
+    Columns8
+    AnyColumns
+
+cdef struct Job:
+    const Source* source
+    const Keys* keys
+    const Sink* sink
+    const Buckets* buckets
+    Kind kind  # of the totals
+    intp n_rows  # of totals: the segments, and one more for dropped terms
+    intp n_copies  # of those rows, used in turn so that a repeated id does not wait for itself
+    intp n_pieces
+    intp merge_length
+    intp counts_offset  # in a slot; 0 if nothing is counted
+    Slots totals
+
+cdef struct Block:
+    char* totals
+    const intp* ids
+    intp n, width
+
+
+cdef inline void add_rows(
+    op_t* op, width_t* columns, const work_t* terms, Block block
+) noexcept nogil:
+    cdef intp i, c, row, width = block.width if width_t is AnyColumns else <intp>sizeof(width_t)
+    cdef intp row_bytes = width * sizeof(work_t)
+    cdef double* wide = <double*>block.totals
+    cdef work_t* totals = <work_t*>block.totals
+    cdef work_t held[8]
+    if work_t is float and op_t is Sum:
+        row_bytes *= 2
+    for i in range(block.n):
+        row = block.ids[i] * width
+        if width_t is AnyColumns:
+            if i + ROWS_AHEAD < block.n:
+                prefetch_bytes(block.totals, block.ids[i + ROWS_AHEAD] * row_bytes, row_bytes)
+            for c in range(width):
+                if work_t is float and op_t is Sum:
+                    wide[row + c] += terms[c]
+                else:
+                    totals[row + c] = step(op, totals[row + c], terms[c])
+        else:
+            for c in range(width):  # read first, since the compiler must assume that totals alias
+                held[c] = terms[c]
+            for c in range(width):
+                if work_t is float and op_t is Sum:
+                    wide[row + c] += held[c]
+                else:
+                    totals[row + c] = step(op, totals[row + c], held[c])
+        terms += width
+
+
+cdef void add_by_width(op_t* op, const work_t* terms, Block block) noexcept nogil:
+    if block.width == 1:
+        add_rows(op, <Columns1*>NULL, terms, block)
+    elif block.width == 2:
+        add_rows(op, <Columns2*>NULL, terms, block)
+    elif block.width == 3:
+        add_rows(op, <Columns3*>NULL, terms, block)
+    elif block.width == 4:
+        add_rows(op, <Columns4*>NULL, terms, block)
+    elif block.width == 8:
+        add_rows(op, <Columns8*>NULL, terms, block)
+    else:
+        add_rows(op, <AnyColumns*>NULL, terms, block)
+
+
+cdef void add_by_op(Op op, const work_t* terms, Block block) noexcept nogil:
+    if op == SUM:
+        add_by_width(<Sum*>NULL, terms, block)
+    elif op == PROD:
+        if work_t is not float:  # products are never computed in float32
+            add_by_width(<Prod*>NULL, terms, block)
+    elif op == MIN:
+        add_by_width(<Min*>NULL, terms, block)
+    else:
+        add_by_width(<Max*>NULL, terms, block)
+
+
+cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* totals) noexcept nogil:
+    cdef Stage stage
+    cdef intp ids[BLOCK]
+    cdef Kind work = job.source.work
+    cdef intp i, n, capacity = block_length(lane.width, work), n_rows = job.n_rows
+    cdef double* counts = <double*>(totals + job.counts_offset)
+    cdef const char* terms
+    cdef Block block
+    while start < stop:
+        n = min(capacity, stop - start)
+        if load_keys(job.keys, start, n, n_rows - 1, ids):
+            return BAD_INDEX
+        terms = stage_block(job.source, lane, start, n, ids, &stage)
+        if terms == NULL:
+            return BAD_INDEX
+        if job.n_copies > 1:
+            for i in range(n):
+                ids[i] += <int>n_rows * (<int>i & (N_COPIES - 1))
+        block = Block(totals, &ids[0], n, lane.width)
+        if work == FLOAT32:
+            add_by_op(job.sink.op, <const float*>terms, block)
+        elif work == FLOAT64:
+            add_by_op(job.sink.op, <const double*>terms, block)
+        elif work == INT64:
+            add_by_op(job.sink.op, <const int64_t*>terms, block)
+        else:
+            add_by_op(job.sink.op, <const uint64_t*>terms, block)
+        if job.counts_offset:
+            for i in range(n):
+                counts[ids[i]] += 1
+        start += n
+    return OK
+
+
+cdef void clear(const Job* job, Lane lane, intp n_rows, char* totals) noexcept nogil:
+    fill_identity(job.sink.op, job.kind, totals, n_rows * lane.width)
+    if job.counts_offset:
+        memset(totals + job.counts_offset, 0, n_rows * sizeof(double))
+
+
+cdef int finish(
+    const Job* job, Lane lane, intp first_slot, intp row, intp n, intp first_segment
+) noexcept nogil:
+    """Merge `n` rows over a lane's pieces and copies, in order, and emit them."""
+    cdef intp piece, copy, other_row, row_bytes = lane.width * work_size(job.kind)
+    cdef char* other = slot(&job.totals, first_slot)
+    cdef char* totals = other + row * row_bytes
+    cdef double* counts = <double*>(other + job.counts_offset) + row if job.counts_offset else NULL
+    for piece in range(job.n_pieces):
+        other = slot(&job.totals, first_slot + piece)
+        for copy in range(piece == 0, job.n_copies):
+            other_row = copy * job.n_rows + row
+            absorb(job.sink.op, job.kind, totals, other + other_row * row_bytes, n * lane.width)
+            if counts:
+                absorb(SUM, FLOAT64, counts, <double*>(other + job.counts_offset) + other_row, n)
+    return emit(job.sink, lane, Rows(first_segment + row, NULL, n), job.kind, totals, counts)
+
+
+cdef int piece_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    cdef Lane lane = lane_at(&job.source.data, task // job.n_pieces)
+    cdef intp piece = task % job.n_pieces, n = job.keys.length
+    cdef char* totals = slot(&job.totals, task if job.n_pieces > 1 else worker)
+    clear(job, lane, job.n_copies * job.n_rows, totals)
+    cdef int status = add_range(
+        job, lane, share(n, piece, job.n_pieces), share(n, piece + 1, job.n_pieces), totals
+    )
+    if status or job.n_pieces > 1:
+        return status
+    return finish(job, lane, worker, 0, job.n_rows - 1, 0)
+
+
+cdef int merge_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    cdef intp per_lane = ceil_div(job.n_rows - 1, job.merge_length)
+    cdef intp lane = task // per_lane, row = task % per_lane * job.merge_length
+    cdef intp n = min(job.merge_length, job.n_rows - 1 - row)
+    return finish(job, lane_at(&job.source.data, lane), lane * job.n_pieces, row, n, 0)
+
+
+cdef Job start_job(Terms terms, Index index, Results results) except *:
+    cdef Job job
+    job.source, job.keys, job.sink = &terms.source, &index.keys, &results.sink
+    assert job.source.length == job.keys.length and job.source.data.width == job.sink.out.width
+    assert job.source.data.n_planes == job.sink.out.n_planes
+    job.kind = total_kind(job.sink.op, job.source.work)
+    job.n_rows = job.keys.size + 1
+    job.n_copies = job.n_pieces = 1
+    return job
+
+
+cdef object allocate_totals(Job* job, intp n_slots):
+    cdef intp n_rows = job.n_copies * job.n_rows
+    cdef intp width = min(job.source.data.width, <intp>MAX_WIDTH)
+    cdef intp n_bytes = ceil_div(n_rows * width * work_size(job.kind), 8) * 8
+    job.counts_offset = n_bytes if needs_counts(job.sink) else 0
+    return allocate_slots(&job.totals, n_slots, n_bytes + (8 * n_rows if job.counts_offset else 0))
+
+
+cdef intp count_pieces(const Job* job, intp n_lanes) noexcept:
+    """Choose a power of two from the input alone, so that threads cannot change the bits."""
+    cdef intp n = job.keys.length, width = min(job.source.data.width, <intp>MAX_WIDTH)
+    cdef intp affordable = max(n // (TERMS_PER_TOTAL * job.n_rows), min(2, n // job.n_rows))
+    cdef intp wanted = min(n * (width + 1) // GRAIN, affordable, MAX_PIECES // n_lanes)
+    if n_lanes > 3:
+        wanted = min(wanted, n // (TERMS_PER_TOTAL * job.n_rows))
+    return 1 << bit_length(wanted >> 1)
+
+
+def reduce(Terms terms not None, Index index not None, Results results not None):
+    """Reduce `terms` by the keys of `index`, and return a status. A bad key writes nothing."""
+    cdef Job job = start_job(terms, index, results)
+    cdef intp n = job.keys.length, width = job.source.data.width
+    cdef intp n_lanes = count_lanes(&job.source.data)
+    cdef int status
+    assert job.keys.size == job.sink.n_segments and n_lanes
+    if job.n_rows * width <= MAX_COPIED_TOTALS and n >= 4 * BLOCK:
+        job.n_copies = N_COPIES
+    job.n_pieces = count_pieces(&job, n_lanes)
+    job.merge_length = max(1, 4 * BLOCK // width)
+    cdef intp n_tasks = n_lanes * job.n_pieces
+    cdef intp n_merges = n_lanes * ceil_div(job.keys.size, job.merge_length)
+    cdef intp n_items = (n + job.n_rows) * (width + 1) * job.source.data.n_planes
+    cdef intp n_workers = workers_for(min(n_tasks, n_items // GRAIN))
+    _scratch = allocate_totals(&job, n_tasks if job.n_pieces > 1 else n_workers)
+    with nogil:
+        status = parallel_for(piece_task, &job, n_tasks, n_workers)
+        if status == OK and job.n_pieces > 1:
+            status = parallel_for(merge_task, &job, n_merges, n_workers)
+    return status
+
+
+cdef int merge_touched(const Job* job, intp bucket, char* totals) noexcept nogil:
+    """Emit only the rows that a bucket's keys name, and leave its totals cleared.
+
+    A repeated key finds its row cleared already, and merging skips such a row.
+    """
+    cdef uint64_t buffer[MAX_WIDTH]
+    cdef uint64_t cleared[MAX_WIDTH]
+    cdef intp segments[BLOCK]
+    cdef Lane lane = lane_at(&job.source.data, 0)
+    cdef intp row_bytes = lane.width * work_size(job.kind), capacity = MAX_WIDTH // lane.width
+    cdef intp i, n, piece, first_segment = bucket << job.buckets.shift
+    cdef char* row
+    cdef int status = OK
+    cdef Run run
+    fill_identity(job.sink.op, job.kind, cleared, lane.width)
+    for piece in range(job.buckets.n_pieces):
+        run = find_run(job.buckets, bucket, piece)
+        while run.n:
+            n = min(capacity, run.n)
+            load_keys(job.keys, run.start, n, 0, segments)
+            for i in range(n):
+                row = totals + segments[i] * row_bytes
+                if row_bytes == 8:
+                    memcpy(buffer + i, row, 8)
+                    memcpy(row, cleared, 8)
+                else:
+                    memcpy(<char*>buffer + i * row_bytes, row, row_bytes)
+                    memcpy(row, cleared, row_bytes)
+                segments[i] += first_segment
+            status |= emit(job.sink, lane, Rows(0, &segments[0], n), job.kind, buffer, NULL)
+            run = Run(run.start + n, run.n - n)
+    return status
+
+
+cdef int clear_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    clear(job, lane_at(&job.source.data, 0), job.n_rows, slot(&job.totals, task))
+    return OK
+
+
+cdef int bucket_task(void* context, intp bucket, intp worker) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    cdef const Buckets* buckets = job.buckets
+    cdef Lane lane = lane_at(&job.source.data, 0)
+    cdef char* totals = slot(&job.totals, worker)
+    cdef intp piece, n_segments = keys_in(buckets, bucket)
+    cdef int status = OK
+    cdef Run run
+    for piece in range(buckets.n_pieces):
+        run = next_run(buckets, bucket, piece)
+        status |= add_range(job, lane, run.start, run.start + run.n, totals)
+    if job.sink.merge and 4 * (buckets.starts[bucket + 1] - buckets.starts[bucket]) < n_segments:
+        return status | merge_touched(job, bucket, totals)
+    status |= finish(job, lane, worker, 0, n_segments, bucket << buckets.shift)
+    clear(job, lane, n_segments, totals)
+    return status
+
+
+def reduce_buckets(Partition partition not None, cnp.dtype work, Results results not None):
+    """Reduce a partition's payload by its keys, and return a status."""
+    cdef const Buckets* buckets = &partition.buckets
+    cdef Terms terms = Terms(partition.payload, work)
+    cdef Index index = Index(partition.low_keys, (<intp>1 << buckets.shift,))
+    cdef Job job = start_job(terms, index, results)
+    cdef int status
+    assert partition.status == OK and buckets.size == job.sink.n_segments
+    assert count_lanes(&job.source.data) == 1
+    job.buckets = buckets
+    cdef intp n_workers = workers_for(
+        min(buckets.n_buckets, (4 * job.keys.length + buckets.size) // GRAIN)
+    )
+    _scratch = allocate_totals(&job, n_workers)
+    with nogil:
+        parallel_for(clear_task, &job, n_workers, n_workers)
+        status = parallel_for(bucket_task, &job, buckets.n_buckets, n_workers)
+    return status

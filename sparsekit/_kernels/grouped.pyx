@@ -1,0 +1,272 @@
+"""Reduce terms that are in segment order, given the offset at which each segment begins.
+
+The work is cut into pieces of equal cost, from the input alone. A long segment may span pieces;
+their partial totals are joined in order afterwards. float32 terms are summed in float32 only a
+few dozen at a time, and those partial sums in float64.
+"""
+
+cimport numpy as cnp
+from libc.stdint cimport uint64_t
+
+from sparsekit._kernels.common cimport (
+    BAD_INDEX,
+    BLOCK,
+    GRAIN,
+    MAX_WIDTH,
+    OK,
+    Kind,
+    intp,
+    share,
+    work_size,
+)
+from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, slot, workers_for
+from sparsekit._kernels.reducers cimport SUM, total_kind
+from sparsekit._kernels.results cimport (
+    BY_NOTHING,
+    Results,
+    Sink,
+    absorb,
+    emit,
+    fill_identity,
+    needs_counts,
+)
+from sparsekit._kernels.tables cimport Lane, Rows, address, count_lanes, has_plain_rows, lane_at
+from sparsekit._kernels.terms cimport (
+    IDENTITY,
+    Source,
+    Stage,
+    Terms,
+    block_length,
+    heads_of,
+    is_read_in_place,
+    stage_block,
+    stage_pointers,
+    stage_weights,
+)
+from sparsekit._kernels.tiles cimport Batch, fold
+
+cnp.import_array()
+
+cdef enum:
+    MAX_SHORT = 60  # 59 additions, and 5 roundings for weights, divisors and storing, stay < 4e-6
+    MAX_PIECES = 256
+    MIN_PIECE = 256  # terms and segments
+    TOTALS_BYTES = 16384
+
+cdef struct Job:
+    const Source* weighted  # the terms as given
+    Source source  # without their weights, if the tiles apply those
+    bint tiles_weigh
+    const Sink* sink
+    const intp* offsets
+    Kind kind  # of partial totals
+    intp n_pieces
+    Slots partials  # per task: the end of a segment begun earlier, and the start of an unfinished one
+
+cdef struct Cut:
+    intp segment, position
+
+# One task's state.
+cdef struct Worker:
+    const Job* job
+    Lane lane
+    intp capacity  # terms in a batch
+    intp short_length  # terms reduced in the work type; the same for every layout of the data
+    Stage stage
+    uint64_t totals[TOTALS_BYTES >> 3]
+
+
+cdef Cut find_cut(const Job* job, intp piece) noexcept nogil:
+    """Return where a piece begins, counting a segment like one more term."""
+    cdef const intp* offsets = job.offsets
+    cdef intp middle, low = 0, high = job.sink.n_segments
+    cdef intp cost = share(offsets[high] + high, piece, job.n_pieces)
+    while low < high:
+        middle = (low + high + 1) // 2
+        if offsets[middle] + middle <= cost:
+            low = middle
+        else:
+            high = middle - 1
+    if cost - low - offsets[low] <= MAX_SHORT:
+        return Cut(low, offsets[low])
+    return Cut(low, cost - low)
+
+
+cdef int fold_batch(
+    Worker* worker, intp segment, const intp* offsets, intp n_segments, char* out, intp stride
+) noexcept nogil:
+    cdef const Job* job = worker.job
+    cdef Stage* stage = &worker.stage
+    cdef Lane lane = worker.lane
+    cdef intp segments[BLOCK]
+    cdef intp s, j, start = offsets[0], n = offsets[n_segments] - start
+    cdef Batch batch = Batch(
+        offsets, n_segments, lane, NULL, &stage.pointers[0], NULL, job.weighted.head_width, out,
+        stride,
+    )
+    if job.source.transform != IDENTITY:
+        for s in range(n_segments):
+            for j in range(offsets[s] - start, offsets[s + 1] - start):
+                segments[j] = segment + s
+    if lane.width == 1:
+        batch.values = stage_block(job.weighted, lane, start, n, segments, stage)
+        if batch.values == NULL:
+            return BAD_INDEX
+    else:
+        if stage_pointers(&job.source, lane, start, n, segments, stage):
+            return BAD_INDEX
+        if job.tiles_weigh:
+            batch.weights = stage_weights(job.weighted, lane, start, n, stage)
+    fold(job.sink.op, job.source.work, &batch)
+    return OK
+
+
+cdef int reduce_short(Worker* worker, intp segment, intp n_segments) noexcept nogil:
+    """Reduce and emit whole short segments."""
+    cdef const Sink* sink = worker.job.sink
+    cdef const intp* offsets = worker.job.offsets + segment
+    cdef Kind work = worker.job.source.work
+    cdef double counts[BLOCK]
+    cdef intp s
+    if has_plain_rows(&sink.out, work) and not (sink.rows or sink.merge or sink.divide != BY_NOTHING):
+        return fold_batch(
+            worker, segment, offsets, n_segments, address(&sink.out, worker.lane, segment),
+            sink.out.row_stride,
+        )
+    if fold_batch(
+        worker, segment, offsets, n_segments, <char*>worker.totals,
+        worker.lane.width * work_size(work),
+    ):
+        return BAD_INDEX
+    if needs_counts(sink):
+        for s in range(n_segments):
+            counts[s] = <int>(offsets[s + 1] - offsets[s])
+    return emit(sink, worker.lane, Rows(segment, NULL, n_segments), work, worker.totals, counts)
+
+
+cdef int reduce_long(Worker* worker, intp segment, intp start, intp stop, void* out) noexcept nogil:
+    """Reduce a stretch of one segment into wide totals."""
+    cdef const Job* job = worker.job
+    cdef intp c, width = worker.lane.width
+    cdef intp offsets[2]
+    fill_identity(job.sink.op, job.kind, out, width)
+    while start < stop:
+        offsets[0], offsets[1] = start, min(stop, start + worker.short_length)
+        if fold_batch(worker, segment, offsets, 1, <char*>worker.totals, 0):
+            return BAD_INDEX
+        if job.kind == job.source.work:
+            absorb(job.sink.op, job.kind, out, worker.totals, width)
+        else:
+            for c in range(width):
+                (<double*>out)[c] += (<float*>worker.totals)[c]
+        start = offsets[1]
+    return OK
+
+
+cdef int emit_long(const Job* job, Lane lane, intp segment, void* totals) noexcept nogil:
+    cdef double count = job.offsets[segment + 1] - job.offsets[segment]
+    return emit(job.sink, lane, Rows(segment, NULL, 1), job.kind, totals, &count)
+
+
+cdef void start_worker(Worker* worker, const Job* job, Lane lane) noexcept nogil:
+    cdef Kind work = job.source.work
+    worker.job, worker.lane = job, lane
+    worker.capacity = block_length(lane.width, work)
+    # A single column has many chains of totals, so even a full block keeps each of them short.
+    worker.short_length = BLOCK if lane.width == 1 else min(<intp>MAX_SHORT, worker.capacity)
+    if is_read_in_place(&job.source):
+        worker.capacity = block_length(
+            heads_of(lane, job.weighted.head_width).width if job.tiles_weigh else 1, work
+        )
+
+
+cdef int piece_task(void* context, intp task, intp number) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    cdef const intp* offsets = job.offsets
+    cdef uint64_t totals[MAX_WIDTH]
+    cdef Worker worker
+    start_worker(&worker, job, lane_at(&job.source.data, task // job.n_pieces))
+    cdef Cut begin = find_cut(job, task % job.n_pieces), end = find_cut(job, task % job.n_pieces + 1)
+    cdef intp row_bytes = worker.lane.width * work_size(job.source.work)
+    cdef intp most_segments = min(<intp>BLOCK, TOTALS_BYTES // row_bytes)
+    cdef intp stop, last, limit, segment = begin.segment
+    cdef int status = OK
+
+    if segment < end.segment and begin.position > offsets[segment]:
+        status |= reduce_long(
+            &worker, segment, begin.position, offsets[segment + 1], slot(&job.partials, 2 * task)
+        )
+        segment += 1
+    while segment < end.segment and not status & BAD_INDEX:
+        stop, last = segment, min(end.segment, segment + most_segments)
+        limit = offsets[segment] + worker.capacity
+        while stop < last and offsets[stop + 1] <= min(limit, offsets[stop] + worker.short_length):
+            stop += 1
+        if stop > segment:
+            status |= reduce_short(&worker, segment, stop - segment)
+            segment = stop
+        else:
+            status |= reduce_long(&worker, segment, offsets[segment], offsets[segment + 1], totals)
+            status |= emit_long(job, worker.lane, segment, totals)
+            segment += 1
+    if job.n_pieces > 1:
+        status |= reduce_long(
+            &worker, end.segment, max(begin.position, offsets[end.segment]), end.position,
+            slot(&job.partials, 2 * task + 1),
+        )
+    return status
+
+
+cdef int join_task(void* context, intp lane_number, intp worker) noexcept nogil:
+    """Finish the segments that span pieces."""
+    cdef const Job* job = <Job*>context
+    cdef Lane lane = lane_at(&job.source.data, lane_number)
+    cdef uint64_t totals[MAX_WIDTH]
+    cdef Cut begin, end = find_cut(job, 0)
+    cdef intp piece, task
+    cdef int status = OK
+    fill_identity(job.sink.op, job.kind, totals, lane.width)
+    for piece in range(job.n_pieces):
+        task = lane_number * job.n_pieces + piece
+        begin, end = end, find_cut(job, piece + 1)
+        if begin.segment < end.segment and begin.position > job.offsets[begin.segment]:
+            absorb(job.sink.op, job.kind, totals, slot(&job.partials, 2 * task), lane.width)
+            status |= emit_long(job, lane, begin.segment, totals)
+            fill_identity(job.sink.op, job.kind, totals, lane.width)
+        absorb(job.sink.op, job.kind, totals, slot(&job.partials, 2 * task + 1), lane.width)
+    return status
+
+
+def reduce(Terms terms not None, cnp.ndarray offsets not None, Results results not None):
+    """Reduce `terms` and return a status.
+
+    `offsets` is trusted to start at 0 and never fall, so it must not be a caller's array.
+    """
+    cdef Job job
+    job.weighted, job.source, job.sink = &terms.source, terms.source, &results.sink
+    cdef intp n_segments = job.sink.n_segments, width = job.source.data.width
+    cdef intp n_lanes = count_lanes(&job.source.data)
+    assert cnp.PyArray_ISCARRAY_RO(offsets) and cnp.PyArray_ITEMSIZE(offsets) == sizeof(intp)
+    assert len(offsets) == n_segments + 1 and n_lanes
+    assert width == job.sink.out.width and job.source.data.n_planes == job.sink.out.n_planes
+    job.offsets = <const intp*>cnp.PyArray_DATA(offsets)
+    assert job.offsets[n_segments] <= job.source.length
+    job.kind = total_kind(job.sink.op, job.source.work)
+    job.tiles_weigh = (
+        job.source.head_width > 1 and job.sink.op == SUM and job.source.transform == IDENTITY
+    )
+    if job.tiles_weigh:
+        job.source.head_width = 0
+
+    cdef intp cost = job.offsets[n_segments] + n_segments
+    cdef intp n_grains = cost * (width + 3) * job.source.data.n_planes // (4 * GRAIN)
+    job.n_pieces = max(1, min(min(n_grains, <intp>MAX_PIECES) // n_lanes, cost // MIN_PIECE))
+    cdef intp n_tasks = n_lanes * job.n_pieces, n_workers = workers_for(min(n_tasks, n_grains))
+    cdef int status
+    if job.n_pieces > 1:
+        _scratch = allocate_slots(&job.partials, 2 * n_tasks, 8 * min(width, <intp>MAX_WIDTH))
+    with nogil:
+        status = parallel_for(piece_task, &job, n_tasks, n_workers)
+        if job.n_pieces > 1 and not status & BAD_INDEX:
+            status |= parallel_for(join_task, &job, n_lanes, 1)
+    return status

@@ -1,0 +1,88 @@
+# Copy items by their size alone, whatever they mean.
+
+cimport numpy as cnp
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from sparsekit._kernels.common cimport intp
+
+cdef extern from "numpy/arrayobject.h":
+    bint PyDataType_REFCHK(cnp.dtype dtype)
+
+# The items of a 1-D array, or the contiguous rows of a 2-D one.
+cdef struct Items:
+    char* data
+    intp stride
+    intp size
+
+ctypedef struct Bytes12:
+    char bytes[12]
+ctypedef struct Bytes16:
+    char bytes[16]
+ctypedef struct Bytes32:
+    char bytes[32]
+ctypedef struct AnyBytes:
+    char unused
+
+ctypedef fused item_t:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+    Bytes12
+    Bytes16
+    Bytes32
+    AnyBytes
+
+
+cdef inline Items items_of(cnp.ndarray array) except *:
+    cdef intp size = cnp.PyArray_ITEMSIZE(array)
+    assert not PyDataType_REFCHK(array.descr)
+    if cnp.PyArray_NDIM(array) == 2:
+        assert cnp.PyArray_DIM(array, 1) <= 1 or cnp.PyArray_STRIDE(array, 1) == size
+        size *= cnp.PyArray_DIM(array, 1)
+    return Items(cnp.PyArray_BYTES(array), cnp.PyArray_STRIDE(array, 0), size)
+
+
+cdef inline Items items_from(Items items, intp first) noexcept nogil:
+    return Items(items.data + first * items.stride, items.stride, items.size)
+
+
+cdef inline void copy_sized(
+    item_t* like, Items out, const intp* to, Items source, const intp* at, intp n
+) noexcept nogil:
+    cdef intp i, size = out.size if item_t is AnyBytes else <intp>sizeof(item_t)
+    if to == NULL:
+        for i in range(n):
+            memcpy(out.data + i * size, source.data + at[i] * source.stride, size)
+    elif at == NULL:
+        for i in range(n):
+            memcpy(out.data + to[i] * out.stride, source.data + i * source.stride, size)
+    else:
+        for i in range(n):
+            memcpy(out.data + to[i] * out.stride, source.data + at[i] * source.stride, size)
+
+
+cdef inline void copy_items(
+    Items out, const intp* to, Items source, const intp* at, intp n
+) noexcept nogil:
+    """Do `out[to] = source[at]`. One of the two may be NULL for 0, 1, 2, ...
+
+    Without `to`, the output must be contiguous.
+    """
+    if out.size == 4:
+        copy_sized(<uint32_t*>NULL, out, to, source, at, n)
+    elif out.size == 8:
+        copy_sized(<uint64_t*>NULL, out, to, source, at, n)
+    elif out.size == 1:
+        copy_sized(<uint8_t*>NULL, out, to, source, at, n)
+    elif out.size == 2:
+        copy_sized(<uint16_t*>NULL, out, to, source, at, n)
+    elif out.size == 12:
+        copy_sized(<Bytes12*>NULL, out, to, source, at, n)
+    elif out.size == 16:
+        copy_sized(<Bytes16*>NULL, out, to, source, at, n)
+    elif out.size == 32:
+        copy_sized(<Bytes32*>NULL, out, to, source, at, n)
+    else:
+        copy_sized(<AnyBytes*>NULL, out, to, source, at, n)

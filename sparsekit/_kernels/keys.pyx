@@ -1,0 +1,276 @@
+"""Single passes over an index: flatten and unflatten it, and find its order and its runs."""
+
+cimport numpy as cnp
+from libc.stdint cimport INT64_MIN, int64_t, uint8_t, uint64_t
+
+import numpy as np
+
+from sparsekit._kernels.common cimport (
+    BAD_INDEX,
+    BLOCK,
+    GRAIN,
+    INT64,
+    OK,
+    bit_length,
+    ceil_div,
+    intp,
+)
+from sparsekit._kernels.index cimport Axis, Index, Keys, load_keys
+from sparsekit._kernels.pool cimport run
+from sparsekit._kernels.tables cimport Lane, Rows, Table, describe, load, store
+
+cnp.import_array()
+
+# Further status flags of these passes.
+cdef enum:
+    FALLS = 4
+    REPEATS = 8
+
+cdef enum:
+    N_SAMPLES = 32
+
+HAS_FALLS = FALLS
+HAS_REPEATS = REPEATS
+
+# A visitor sees `n` keys from `start` on, and the one before them at keys[-1] (-1 at the start).
+ctypedef int (*Visitor)(void* state, intp start, intp* keys, intp n) noexcept nogil
+
+cdef struct Pass:
+    const Keys* keys
+    intp dropped
+    Visitor visit
+    void* state
+
+
+cdef int pass_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Pass* job = <Pass*>context
+    cdef intp buffer[BLOCK + 8]
+    cdef intp* keys = buffer + 8
+    cdef intp n, last = -1, start = task * GRAIN, stop = min(start + GRAIN, job.keys.length)
+    cdef int status = OK
+    if start and load_keys(job.keys, start - 1, 1, job.dropped, &last):
+        return BAD_INDEX
+    while start < stop:
+        n = min(<intp>BLOCK, stop - start)
+        if load_keys(job.keys, start, n, job.dropped, keys):
+            return BAD_INDEX
+        buffer[7], last = last, keys[n - 1]
+        status |= job.visit(job.state, start, keys, n)
+        start += n
+    return status
+
+
+cdef int visit_keys(Index index, intp dropped, Visitor visit, void* state) except -1:
+    cdef Pass job = Pass(&index.keys, dropped, visit, state)
+    return run(pass_task, &job, ceil_div(index.keys.length, GRAIN))
+
+
+cdef int find_order(void* state, intp start, intp* keys, intp n) noexcept nogil:
+    cdef intp i, falls = 0, stalls = 0
+    for i in range(n):
+        falls |= keys[i] - keys[i - 1]
+        stalls |= keys[i] - keys[i - 1] - 1
+    return (FALLS if falls < 0 else OK) | (REPEATS if stalls < 0 else OK)
+
+
+def scan(Index index):
+    """Check every key. The status has HAS_FALLS unless they are sorted, and HAS_REPEATS unless
+    they rise strictly. Dropped keys count as the largest.
+    """
+    return visit_keys(index, index.keys.size, find_order, NULL)
+
+
+def looks_sorted(Index index):
+    """Tell from a few keys, spread evenly, whether a pass that needs sorted keys is worth a try."""
+    cdef intp keys[2]
+    cdef intp sample, last = 0, gap = (index.keys.length - 2) // N_SAMPLES
+    for sample in range(N_SAMPLES + 1 if index.keys.length > 1 else 0):
+        if load_keys(&index.keys, sample * gap, 2, index.keys.size, keys):
+            return False
+        if keys[1] < keys[0] or gap and keys[0] < last:
+            return False
+        last = keys[1]
+    return True
+
+
+cdef int write_coordinates(void* state, intp start, intp* keys, intp n) noexcept nogil:
+    cdef const Keys* out = <Keys*>state
+    cdef intp remainders[BLOCK]
+    cdef const Axis* axis
+    cdef uint64_t limit, quotient
+    cdef intp a, i
+    cdef int shift, status = find_order(NULL, start, keys, n)
+    for a in range(out.n_axes - 1, 0, -1):
+        axis = out.axes + a
+        limit = axis.limit
+        shift = bit_length(limit - 1)
+        if limit & (limit - 1) == 0:
+            for i in range(n):
+                remainders[i] = keys[i] & (limit - 1)
+                keys[i] = <uint64_t>keys[i] >> shift
+        else:
+            for i in range(n):
+                quotient = <uint64_t>keys[i] // limit
+                remainders[i] = keys[i] - quotient * limit
+                keys[i] = quotient
+        store(&axis.coordinates, Lane(0, 0, 1), Rows(start, NULL, n), INT64, remainders)
+    if out.n_axes:
+        store(&out.axes.coordinates, Lane(0, 0, 1), Rows(start, NULL, n), INT64, keys)
+    return status
+
+
+def convert(Index index, Index out):
+    """Write the keys of `index` into the columns of `out`, and return the status of `scan`.
+
+    One output column flattens, with -1 for dropped keys. Several unflatten.
+    """
+    assert out.keys.length == index.keys.length and (out.keys.size or out.keys.n_axes == 1)
+    return visit_keys(index, -1, write_coordinates, &out.keys)
+
+
+cdef int write_changes(void* state, intp start, intp* keys, intp n) noexcept nogil:
+    cdef uint8_t* changes = <uint8_t*>state + start
+    cdef intp i
+    for i in range(n):
+        changes[i] = keys[i] != keys[i - 1]
+    return OK
+
+
+def mark_changes(Index index, cnp.ndarray out):
+    """Flag in `out` each of the valid keys that differs from the one before it."""
+    assert cnp.PyArray_ISCARRAY(out) and len(out) >= index.keys.length
+    visit_keys(index, index.keys.size, write_changes, cnp.PyArray_DATA(out))
+
+
+cdef struct Offsets:
+    intp* offsets
+    intp* edges  # per task, the key that it saw before its first and its last key
+    intp size, length
+
+
+cdef int write_offsets(void* state, intp start, intp* keys, intp n) noexcept nogil:
+    cdef const Offsets* out = <Offsets*>state
+    cdef intp* offsets = out.offsets
+    cdef intp changes[BLOCK + 1]
+    cdef intp i, at, segment, n_changes = 0, before = (keys - 1)[0]
+    if find_order(NULL, start, keys, n) & FALLS:
+        return FALLS
+    if start % GRAIN == 0:
+        out.edges[2 * (start // GRAIN)] = before
+    out.edges[2 * (start // GRAIN) + 1] = keys[n - 1]
+    if before != keys[n - 1]:
+        for i in range(n):
+            changes[n_changes] = i
+            n_changes += keys[i] != keys[i - 1]
+    for i in range(n_changes):
+        at = changes[i]
+        offsets[keys[at]] = start + at
+        for segment in range(keys[at - 1] + 1, keys[at]):
+            offsets[segment] = start + at
+    return OK
+
+
+def offsets_if_sorted(Index index):
+    """Return where each key's run begins and the last one ends, or None unless all keys are
+    sorted and valid. Dropped keys may trail.
+    """
+    cdef intp task, n_tasks = ceil_div(index.keys.length, GRAIN), last = -1
+    cdef cnp.ndarray offsets = np.empty(index.keys.size + 1, np.intp)
+    cdef cnp.ndarray edges = np.empty(2 * n_tasks, np.intp)
+    cdef Offsets out = Offsets(
+        <intp*>cnp.PyArray_DATA(offsets), <intp*>cnp.PyArray_DATA(edges),
+        index.keys.size, index.keys.length,
+    )
+    if visit_keys(index, out.size, write_offsets, &out):
+        return None
+    for task in range(n_tasks):
+        if out.edges[2 * task] != last:  # another thread changed the ids between two reads
+            return None
+        last = out.edges[2 * task + 1]
+    offsets[last + 1:] = out.length
+    return offsets
+
+
+cdef struct Largest:
+    Table ids
+    int64_t* results
+
+
+cdef int largest_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Largest* job = <Largest*>context
+    cdef int64_t ids[BLOCK]
+    cdef int64_t largest = INT64_MIN
+    cdef intp i, n, start = task * GRAIN, stop = min(start + GRAIN, job.ids.n_rows)
+    while start < stop:
+        n = min(<intp>BLOCK, stop - start)
+        load(&job.ids, Lane(0, 0, 1), Rows(start, NULL, n), INT64, ids)
+        for i in range(n):
+            largest = max(largest, ids[i])
+        start += n
+    job.results[task] = largest
+    return OK
+
+
+def largest(cnp.ndarray ids):
+    """Return the largest of the 1-D `ids` that fits int64, and -1 if none is above that."""
+    cdef Largest job
+    describe(ids, &job.ids)
+    cdef cnp.npy_intp task, n_tasks = ceil_div(job.ids.n_rows, GRAIN)
+    cdef cnp.ndarray results = cnp.PyArray_EMPTY(1, &n_tasks, cnp.NPY_INT64, 0)
+    cdef int64_t result = -1
+    job.results = <int64_t*>cnp.PyArray_DATA(results)
+    run(largest_task, &job, n_tasks)
+    for task in range(n_tasks):
+        result = max(result, job.results[task])
+    return result
+
+
+cdef struct Relabel:
+    const Keys* keys
+    intp* labels
+    intp* distinct
+    intp n_distinct
+    int* table  # open addressing; a label plus one, or 0
+    int table_bits
+
+
+cdef int relabel_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef Relabel* job = <Relabel*>context
+    cdef intp i, key
+    cdef uint64_t at, mask = (1ULL << job.table_bits) - 1
+    if load_keys(job.keys, 0, job.keys.length, -1, job.labels):
+        return BAD_INDEX
+    for i in range(job.keys.length):
+        key = job.labels[i]
+        if key < 0:
+            continue
+        at = <uint64_t>key * 0x9E3779B97F4A7C15ULL >> (64 - job.table_bits)
+        while job.table[at] and job.distinct[job.table[at] - 1] != key:
+            at = (at + 1) & mask
+        if not job.table[at]:
+            job.distinct[job.n_distinct] = key
+            job.n_distinct += 1
+            job.table[at] = job.n_distinct
+        job.labels[i] = job.table[at] - 1
+    return OK
+
+
+def relabel(Index index):
+    """Number the distinct keys of a short index as they first appear.
+
+    Return the keys and an index of their numbers, or None if a key is bad.
+    """
+    cdef cnp.npy_intp n = index.keys.length
+    assert n < 1 << 28
+    cdef int table_bits = bit_length(n) + 2
+    cdef cnp.npy_intp table_size = 1 << table_bits
+    cdef cnp.ndarray labels = cnp.PyArray_EMPTY(1, &n, cnp.NPY_INTP, 0)
+    cdef cnp.ndarray distinct = cnp.PyArray_EMPTY(1, &n, cnp.NPY_INTP, 0)
+    cdef cnp.ndarray table = cnp.PyArray_ZEROS(1, &table_size, cnp.NPY_INT, 0)
+    cdef Relabel job = Relabel(
+        &index.keys, <intp*>cnp.PyArray_DATA(labels), <intp*>cnp.PyArray_DATA(distinct), 0,
+        <int*>cnp.PyArray_DATA(table), table_bits,
+    )
+    if run(relabel_task, &job, 1):
+        return None
+    return distinct[:job.n_distinct], Index(labels, (job.n_distinct,), index.keys.drop)

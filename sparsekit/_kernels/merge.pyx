@@ -1,0 +1,189 @@
+"""Merge two indexes whose keys rise strictly.
+
+One pass finds each entry's slot in the union, counted within its piece. With the size of the
+union known, further passes put any columns into those slots.
+"""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport uint8_t, uint16_t
+from libc.string cimport memset
+
+import numpy as np
+
+from sparsekit._kernels.common cimport BLOCK, OK, ceil_div, intp
+from sparsekit._kernels.index cimport Index, Keys, load_keys
+from sparsekit._kernels.items cimport Items, copy_items, items_from, items_of
+from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, run, slot, workers_for
+
+cnp.import_array()
+
+cdef enum:
+    PIECE = 16384
+
+cdef struct Side:
+    const Keys* keys
+    intp* starts  # of each piece
+    uint16_t* slots
+    Items column  # no data: this side has none
+
+cdef struct Job:
+    Side sides[2]
+    intp* starts  # of each piece in the union
+    Slots scratch
+    Items out
+
+
+cdef inline intp key_at(const Keys* keys, intp position) noexcept nogil:
+    cdef intp key = 0
+    load_keys(keys, position, 1, 0, &key)
+    return key
+
+
+cdef int cut_task(void* context, intp piece, intp worker) noexcept nogil:
+    """Find how many entries of each side come before a piece, keeping equal keys together."""
+    cdef const Job* job = <Job*>context
+    cdef const Keys* left = job.sides[0].keys
+    cdef const Keys* right = job.sides[1].keys
+    cdef intp middle, total = min(piece * PIECE, left.length + right.length)
+    cdef intp low = max(0, total - right.length), high = min(total, left.length)
+    while low < high:
+        middle = (low + high) // 2
+        if key_at(left, middle) <= key_at(right, total - middle - 1):
+            low = middle + 1
+        else:
+            high = middle
+    high = total - low
+    if low and high < right.length and key_at(left, low - 1) == key_at(right, high):
+        high += 1
+    job.sides[0].starts[piece], job.sides[1].starts[piece] = low, high
+    return OK
+
+
+cdef intp load_piece(const Side* side, intp piece, intp* keys) noexcept nogil:
+    cdef intp n = side.starts[piece + 1] - side.starts[piece]
+    load_keys(side.keys, side.starts[piece], n, 0, keys)
+    return n
+
+
+cdef int merge_task(void* context, intp piece, intp worker) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    cdef intp* left = <intp*>slot(&job.scratch, worker)
+    cdef intp n_left = load_piece(&job.sides[0], piece, left)
+    cdef intp* right = left + n_left
+    cdef intp n_right = load_piece(&job.sides[1], piece, right)
+    cdef uint16_t* left_slots = job.sides[0].slots + job.sides[0].starts[piece]
+    cdef uint16_t* right_slots = job.sides[1].slots + job.sides[1].starts[piece]
+    cdef intp a, b, i = 0, j = 0, n = 0
+    while i < n_left and j < n_right:
+        a, b = left[i], right[j]
+        left_slots[i] = right_slots[j] = n  # the side that does not advance is written again
+        i += a <= b
+        j += b <= a
+        n += 1
+    for i in range(i, n_left):
+        left_slots[i] = n
+        n += 1
+    for j in range(j, n_right):
+        right_slots[j] = n
+        n += 1
+    job.starts[piece + 1] = n
+    return OK
+
+
+cdef int place_task(void* context, intp piece, intp worker) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    cdef Items out = items_from(job.out, job.starts[piece])
+    cdef intp slots[BLOCK]
+    cdef const Side* side
+    cdef intp s, i, n, start
+    if job.sides[0].column.data == NULL or job.sides[1].column.data == NULL:
+        memset(out.data, 0, (job.starts[piece + 1] - job.starts[piece]) * out.size)
+    for s in range(2):
+        side = &job.sides[s]
+        if side.column.data == NULL:
+            continue
+        start = side.starts[piece]
+        while start < side.starts[piece + 1]:
+            n = min(<intp>BLOCK, side.starts[piece + 1] - start)
+            for i in range(n):
+                slots[i] = side.slots[start + i]
+            copy_items(out, slots, items_from(side.column, start), NULL, n)
+            start += n
+    return OK
+
+
+cdef int shared_task(void* context, intp piece, intp worker) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    cdef uint8_t n_sides[PIECE + 1]
+    cdef uint8_t* flags
+    cdef const uint16_t* slots
+    cdef intp s, i
+    memset(n_sides, 0, PIECE + 1)
+    for s in range(2):
+        slots = job.sides[s].slots
+        for i in range(job.sides[s].starts[piece], job.sides[s].starts[piece + 1]):
+            n_sides[slots[i]] += 1
+    for s in range(2):
+        slots, flags = job.sides[s].slots, <uint8_t*>job.sides[s].column.data
+        for i in range(job.sides[s].starts[piece], job.sides[s].starts[piece + 1]):
+            flags[i] = n_sides[slots[i]] == 2
+    return OK
+
+
+@cython.final
+@cython.no_gc
+cdef class Union:
+    """The union of two valid, strictly rising indexes, which must not be a caller's arrays."""
+
+    cdef Job job
+    cdef intp n_pieces
+    cdef tuple owners
+
+    def __cinit__(self, Index left not None, Index right not None):
+        cdef Job* job = &self.job
+        cdef intp s, piece, n = left.keys.length + right.keys.length
+        self.n_pieces = ceil_div(n, PIECE)
+        cdef cnp.ndarray starts = np.zeros((3, self.n_pieces + 1), np.intp)
+        cdef cnp.ndarray slots = np.empty(n, np.uint16)
+        self.owners = (left, right, starts, slots)
+        job.starts = <intp*>cnp.PyArray_DATA(starts)
+        job.sides[0].keys, job.sides[1].keys = &left.keys, &right.keys
+        for s in range(2):
+            job.sides[s].starts = job.starts + (s + 1) * (self.n_pieces + 1)
+            job.sides[s].slots = <uint16_t*>cnp.PyArray_DATA(slots) + s * left.keys.length
+        cdef intp n_workers = workers_for(self.n_pieces)
+        _scratch = allocate_slots(&job.scratch, n_workers, (min(n, <intp>PIECE) + 1) * sizeof(intp))
+        with nogil:
+            parallel_for(cut_task, job, self.n_pieces + 1, n_workers)
+            parallel_for(merge_task, job, self.n_pieces, n_workers)
+            for piece in range(self.n_pieces):
+                job.starts[piece + 1] += job.starts[piece]
+
+    cdef Job job_on(self, cnp.ndarray left, cnp.ndarray right) except *:
+        cdef Job job = self.job
+        cdef intp s
+        for s, column in enumerate((left, right)):
+            job.sides[s].column = Items(NULL, 0, 0)
+            if column is not None:
+                assert len(column) == job.sides[s].keys.length
+                job.sides[s].column = items_of(column)
+        return job
+
+    def place(self, cnp.ndarray left, cnp.ndarray right):
+        """Return a column of the union from one of either side, or of both. Gaps are zero."""
+        cdef Job job = self.job_on(left, right)
+        dtype = (right if left is None else left).dtype
+        assert right is None or right.dtype == dtype
+        out = np.empty(job.starts[self.n_pieces], dtype)
+        job.out = items_of(out)
+        run(place_task, &job, self.n_pieces)
+        return out
+
+    def shared(self):
+        """Return flags for each side that mark the entries that the other side has too."""
+        left = np.empty(self.job.sides[0].keys.length, bool)
+        right = np.empty(self.job.sides[1].keys.length, bool)
+        cdef Job job = self.job_on(left, right)
+        run(shared_task, &job, self.n_pieces)
+        return left, right

@@ -1,0 +1,71 @@
+cython = find_program('cython', 'cython3')
+directives = [
+  'language_level=3', 'boundscheck=False', 'wraparound=False', 'cdivision=True',
+  'initializedcheck=False', 'auto_pickle=False', 'binding=False', 'freethreading_compatible=True',
+]
+
+# Each file is translated once, and the result is compiled once per CPU build.
+sources = {}
+foreach name : [
+  'cpu', 'direct', 'entrywise', 'grouped', 'index', 'keys', 'merge', 'move', 'partition', 'pool',
+  'results', 'sorting', 'tables', 'terms', 'tiles',
+]
+  sources += {
+    name: custom_target(
+      input: name + '.pyx',
+      output: name + '.c',
+      depfile: name + '.c.dep',
+      command: [
+        cython, '--depfile', '-X', ','.join(directives), '-I', meson.project_source_root(),
+        '--module-name', 'sparsekit._kernels.' + name, '@INPUT@', '-o', '@OUTPUT@',
+      ],
+    ),
+  }
+endforeach
+
+kernel_build_files = ['_kernels/meson.build', '_kernels/intrinsics.h']
+foreach name : sources.keys() + ['__init__', 'common', 'floats', 'items', 'reducers']
+  kernel_build_files += ['_kernels' / name + '.pyx', '_kernels' / name + '.pxd']
+endforeach
+
+# Passed as a flag, since Meson refuses an include directory inside the source tree (a .venv).
+numpy_include = run_command(
+  py, '-c', 'import numpy; print(numpy.get_include())', check: true,
+).stdout().strip()
+
+cc = meson.get_compiler('c')
+kernel_dependency = declare_dependency(
+  include_directories: '.',
+  dependencies: cc.find_library('m', required: false),
+  compile_args: [
+    '-I' + numpy_include,
+    '-DNPY_NO_DEPRECATED_API=NPY_1_23_API_VERSION',
+    '-fwrapv',  # integers wrap, as NumPy's do
+    '-fno-strict-aliasing',  # staging buffers hold whichever type is being worked on
+    '-fno-math-errno', '-fno-trapping-math',  # lets selects and sqrt vectorise; changes no value
+    '-ffp-contract=fast',
+  ] + cc.get_supported_arguments(
+    '-Wno-unused-function',  # fused types generate combinations that nothing calls
+    '-Wno-tautological-compare',  # the test for NaN, on integers
+    '-fno-loop-unroll-and-jam',  # would push a tile's totals out of the registers
+  ),
+)
+
+py.extension_module(
+  'cpu', sources['cpu'], dependencies: kernel_dependency, install: true, subdir: 'sparsekit/_kernels',
+)
+
+builds = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  builds += {'avx2': ['-mavx2', '-mfma', '-mf16c', '-mbmi', '-mbmi2', '-mlzcnt']}
+endif
+foreach build, flags : builds
+  foreach name, source : sources
+    if name != 'cpu'
+      py.extension_module(
+        name, source, c_args: flags, dependencies: kernel_dependency, build_subdir: build,
+        install: true, subdir: 'sparsekit/_kernels' / build,
+      )
+    endif
+  endforeach
+endforeach

@@ -1,0 +1,31 @@
+from sparsekit._kernels.common cimport Kind, intp
+from sparsekit._kernels.reducers cimport Op
+from sparsekit._kernels.tables cimport Lane, Rows, Table
+
+cdef enum Divide:
+    BY_NOTHING, BY_COUNT, BY_ROOT_OF_COUNT, BY_TABLE
+
+cdef struct Sink:
+    Table out
+    Op op
+    intp n_segments
+    const intp* rows  # NULL: segment s goes to row s
+    bint merge
+    bint negate
+    bint dry_run
+    Divide divide
+    Table divisors  # a column per head
+
+cdef class Results:
+    cdef Sink sink
+    cdef tuple owners
+
+cdef void fill_identity(Op op, Kind kind, void* totals, intp n) noexcept nogil
+cdef void absorb(Op op, Kind kind, void* totals, const void* others, intp n) noexcept nogil
+cdef int emit(
+    const Sink* sink, Lane lane, Rows segments, Kind kind, void* totals, const double* counts
+) noexcept nogil
+
+
+cdef inline bint needs_counts(const Sink* sink) noexcept nogil:
+    return sink.divide == BY_COUNT or sink.divide == BY_ROOT_OF_COUNT

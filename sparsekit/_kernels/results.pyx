@@ -1,0 +1,255 @@
+"""What a reduction writes: totals that are divided, merged with a target and narrowed."""
+
+cimport cython
+cimport numpy as cnp
+from cython cimport floating
+from libc.math cimport sqrt
+from libc.stdint cimport int64_t, uint64_t
+
+from sparsekit._kernels.common cimport (
+    BLOCK,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    MAX_WIDTH,
+    OK,
+    Kind,
+    intp,
+    work_size,
+    work_t,
+)
+from sparsekit._kernels.reducers cimport (
+    MAX,
+    MIN,
+    PROD,
+    SUM,
+    Max,
+    Min,
+    Prod,
+    Sum,
+    identity,
+    op_t,
+    step,
+)
+from sparsekit._kernels.tables cimport Lane, Rows, Table, describe, load, store
+from sparsekit._kernels.terms cimport head_end, heads_of
+
+cnp.import_array()
+
+cdef dict REDUCTIONS = {
+    "sum": (SUM, BY_NOTHING),
+    "sub": (SUM, BY_NOTHING),
+    "mean": (SUM, BY_COUNT),
+    "sqrt_n": (SUM, BY_ROOT_OF_COUNT),
+    "prod": (PROD, BY_NOTHING),
+    "min": (MIN, BY_NOTHING),
+    "max": (MAX, BY_NOTHING),
+}
+
+cdef enum:
+    BATCH_ITEMS = 4 * MAX_WIDTH
+
+cdef enum Action:
+    FILL, ABSORB, SQUEEZE
+
+cdef struct Block:
+    void* totals
+    const void* others
+    intp* segments
+    intp n, width
+
+
+@cython.final
+@cython.no_gc
+cdef class Results:
+    """The array `out` as the destination of a reduction.
+
+    Segment s goes to row `rows[s]`; these must be distinct and valid. With `merge` the totals are
+    combined with what `out` holds, and rows that get no term are not touched. `divisors` has a
+    column per head and stands in for the counts. A dry run only reports whether the results fit.
+    """
+
+    def __cinit__(
+        self, cnp.ndarray out not None, str reduction, cnp.ndarray rows=None, bint merge=False,
+        cnp.ndarray divisors=None, bint dry_run=False,
+    ):
+        cdef Sink* sink = &self.sink
+        self.owners = (out, rows, divisors)
+        describe(out, &sink.out)
+        assert cnp.PyArray_ISBEHAVED(out)
+        sink.op, sink.divide = <tuple>REDUCTIONS[reduction]
+        sink.negate = reduction == "sub"
+        sink.merge = merge
+        sink.dry_run = dry_run
+        sink.n_segments = sink.out.n_rows
+        if rows is not None:
+            assert cnp.PyArray_ISCARRAY_RO(rows) and cnp.PyArray_ITEMSIZE(rows) == sizeof(intp)
+            sink.rows = <const intp*>cnp.PyArray_DATA(rows)
+            sink.n_segments = len(rows)
+        if divisors is not None:
+            describe(divisors, &sink.divisors)
+            assert sink.divisors.n_rows == sink.out.n_rows
+            sink.divide = BY_TABLE
+
+
+cdef intp act(op_t* op, Action action, work_t* totals, Block block) noexcept nogil:
+    cdef const work_t* others = <const work_t*>block.others
+    cdef work_t start = identity(op, totals)
+    cdef intp i, c, n_kept = 0, width = block.width
+    cdef bint touched
+    if action == FILL:
+        for i in range(block.n):
+            totals[i] = start
+    elif action == ABSORB:
+        for i in range(block.n):
+            totals[i] = step(op, totals[i], others[i])
+    elif width == 1:
+        for i in range(block.n):
+            touched = totals[i] != start
+            totals[n_kept] = totals[i]
+            block.segments[n_kept] = block.segments[i]
+            n_kept += touched
+    else:
+        for i in range(block.n):
+            for c in range(width):
+                if totals[i * width + c] != start:
+                    break
+            else:
+                continue
+            if n_kept != i:
+                for c in range(width):
+                    totals[n_kept * width + c] = totals[i * width + c]
+                block.segments[n_kept] = block.segments[i]
+            n_kept += 1
+    return n_kept
+
+
+cdef intp act_on_type(Op op, Action action, work_t* totals, Block block) noexcept nogil:
+    if op == SUM:
+        return act(<Sum*>NULL, action, totals, block)
+    if op == PROD:
+        return act(<Prod*>NULL, action, totals, block)
+    if op == MIN:
+        return act(<Min*>NULL, action, totals, block)
+    return act(<Max*>NULL, action, totals, block)
+
+
+cdef intp act_on(Op op, Action action, Kind kind, Block block) noexcept nogil:
+    """Fill totals with the identity, absorb others into them, or squeeze out untouched rows."""
+    if kind == FLOAT32:
+        return act_on_type(op, action, <float*>block.totals, block)
+    if kind == FLOAT64:
+        return act_on_type(op, action, <double*>block.totals, block)
+    if kind == INT64:
+        return act_on_type(op, action, <int64_t*>block.totals, block)
+    return act_on_type(op, action, <uint64_t*>block.totals, block)
+
+
+cdef void fill_identity(Op op, Kind kind, void* totals, intp n) noexcept nogil:
+    act_on(op, FILL, kind, Block(totals, NULL, NULL, n, 1))
+
+
+cdef void absorb(Op op, Kind kind, void* totals, const void* others, intp n) noexcept nogil:
+    act_on(op, ABSORB, kind, Block(totals, others, NULL, n, 1))
+
+
+cdef inline void negate(work_t* totals, intp n) noexcept nogil:
+    cdef intp i
+    for i in range(n):
+        totals[i] = -totals[i]
+
+
+cdef inline floating quotient(floating total, floating divisor) noexcept nogil:
+    total /= divisor
+    return total if divisor != 0 else 0
+
+
+cdef void divide(
+    const Sink* sink, Lane lane, Rows rows, floating* totals, const double* counts
+) noexcept nogil:
+    cdef double buffer[BATCH_ITEMS]
+    cdef const double* divisors = counts
+    cdef intp i, h, c, begin, end, head_width = sink.out.width
+    cdef floating divisor
+    if sink.divide == BY_TABLE:
+        head_width //= sink.divisors.width
+    cdef Lane heads = heads_of(lane, head_width)
+    if sink.divide == BY_TABLE:
+        load(&sink.divisors, heads, rows, FLOAT64, buffer)
+        divisors = buffer
+    elif sink.divide == BY_ROOT_OF_COUNT:
+        for i in range(rows.n):
+            buffer[i] = sqrt(counts[i])
+        divisors = buffer
+
+    if heads.width == lane.width:
+        for i in range(rows.n * lane.width):
+            totals[i] = quotient(totals[i], <floating>divisors[i])
+        return
+    for i in range(rows.n):
+        begin = i * lane.width
+        for h in range(heads.width):
+            divisor = <floating>divisors[i * heads.width + h]
+            end = i * lane.width + head_end(lane, head_width, heads.column + h)
+            for c in range(begin, end):
+                totals[c] = quotient(totals[c], divisor)
+            begin = end
+
+
+cdef int emit_batch(
+    const Sink* sink, Lane lane, Rows rows, Kind kind, void* totals, const double* counts
+) noexcept nogil:
+    cdef intp numbers[BLOCK]
+    cdef uint64_t held[BATCH_ITEMS]
+    cdef Table nowhere
+    cdef intp i
+    if sink.rows or sink.merge:
+        for i in range(rows.n):
+            numbers[i] = rows.numbers[i] if rows.numbers else rows.first + i
+        if sink.merge:
+            rows.n = act_on(sink.op, SQUEEZE, kind, Block(totals, NULL, &numbers[0], rows.n, lane.width))
+        if sink.rows:
+            for i in range(rows.n):
+                numbers[i] = sink.rows[numbers[i]]
+        rows.numbers = numbers
+
+    if sink.divide != BY_NOTHING:
+        if kind == FLOAT32:
+            divide(sink, lane, rows, <float*>totals, counts)
+        else:
+            divide(sink, lane, rows, <double*>totals, counts)
+    if sink.negate:
+        if kind == FLOAT32:
+            negate(<float*>totals, rows.n * lane.width)
+        elif kind == FLOAT64:
+            negate(<double*>totals, rows.n * lane.width)
+        else:
+            negate(<uint64_t*>totals, rows.n * lane.width)
+    if sink.merge:
+        load(&sink.out, lane, rows, kind, held)
+        absorb(sink.op, kind, totals, held, rows.n * lane.width)
+    if not sink.dry_run:
+        return store(&sink.out, lane, rows, kind, totals)
+    nowhere = sink.out
+    nowhere.data = <char*>held
+    nowhere.row_stride = nowhere.column_stride = nowhere.item_size
+    return store(&nowhere, Lane(0, 0, 1), Rows(0, NULL, rows.n * lane.width), kind, totals)
+
+
+cdef int emit(
+    const Sink* sink, Lane lane, Rows segments, Kind kind, void* totals, const double* counts
+) noexcept nogil:
+    """Finish and write the totals of `segments`, which are used up in the process."""
+    cdef intp left = segments.n, batch = min(<intp>BLOCK, BATCH_ITEMS // lane.width)
+    cdef int status = OK
+    while left:
+        segments.n = min(batch, left)
+        status |= emit_batch(sink, lane, segments, kind, totals, counts)
+        left -= segments.n
+        segments.first += segments.n
+        if segments.numbers:
+            segments.numbers += segments.n
+        if counts:
+            counts += segments.n
+        totals = <char*>totals + segments.n * lane.width * work_size(kind)
+    return status

@@ -1,0 +1,191 @@
+"""Finish a partition into a stable order: by counting for dense keys, by radix sort for any."""
+
+cimport numpy as cnp
+from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+from sparsekit._kernels.common cimport GRAIN, OK, bit_length, intp
+from sparsekit._kernels.partition cimport Buckets, Partition, Run, keys_in, next_run
+from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, slot, workers_for
+
+cnp.import_array()
+
+cdef enum:
+    MAX_DIGIT_BITS = 11
+
+ctypedef fused key_t:
+    uint32_t
+    uint64_t
+
+ctypedef fused payload_t:
+    uint32_t
+    uint64_t
+
+cdef struct Job:
+    const Buckets* buckets
+    intp* keys  # the sorted keys, or the offsets
+    char* payload
+    int sorted_bits
+    Slots scratch
+
+
+cdef void count_sort(const Job* job, intp bucket, payload_t* out) noexcept nogil:
+    cdef const Buckets* buckets = job.buckets
+    cdef const uint32_t* keys = <uint32_t*>buckets.low_keys.data
+    cdef const payload_t* payload = <payload_t*>buckets.payload.data
+    # Each key's cursor ends up at the end of its run, which is the offset of the next key.
+    cdef intp* cursors = job.keys + (bucket << buckets.shift) + 1
+    cdef intp i, at, piece, count, total = buckets.starts[bucket]
+    cdef intp n_keys = keys_in(buckets, bucket)
+    cdef Run run
+    memset(cursors, 0, n_keys * sizeof(intp))
+    for piece in range(buckets.n_pieces):
+        run = next_run(buckets, bucket, piece)
+        for i in range(run.start, run.start + run.n):
+            cursors[keys[i]] += 1
+    for i in range(n_keys):
+        count = cursors[i]
+        cursors[i] = total
+        total += count
+    for piece in range(buckets.n_pieces):
+        run = next_run(buckets, bucket, piece)
+        for i in range(run.start, run.start + run.n):
+            at = cursors[keys[i]]
+            cursors[keys[i]] = at + 1
+            out[at] = payload[i]
+
+
+cdef int group_task(void* context, intp bucket, intp worker) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    if job.buckets.payload.size == 4:
+        count_sort(job, bucket, <uint32_t*>job.payload)
+    else:
+        count_sort(job, bucket, <uint64_t*>job.payload)
+    return OK
+
+
+cdef cnp.ndarray prepare(Job* job, Partition partition, cnp.ndarray keys):
+    """Set up `job`, and return the array for the ordered payload."""
+    cdef const Buckets* buckets = &partition.buckets
+    cdef intp n = buckets.starts[buckets.n_buckets]
+    assert partition.status == OK and buckets.payload.size in (4, 8)
+    assert buckets.payload.stride == buckets.payload.size or n == 0
+    cdef cnp.ndarray payload = np.empty(n, partition.payload.dtype)
+    job.buckets = buckets
+    job.keys = <intp*>cnp.PyArray_DATA(keys)
+    job.payload = cnp.PyArray_BYTES(payload)
+    return payload
+
+
+def group(Partition partition not None):
+    """Return the offset of every possible key's run, and the payload in key order."""
+    cdef const Buckets* buckets = &partition.buckets
+    cdef Job job
+    assert buckets.low_keys.size == 4
+    offsets = np.empty(buckets.size + 1, np.intp)
+    payload = prepare(&job, partition, offsets)
+    job.keys[0] = 0
+    cdef intp n_workers = workers_for((len(payload) + buckets.size) // GRAIN)
+    with nogil:
+        parallel_for(group_task, &job, buckets.n_buckets, n_workers)
+    return offsets, payload
+
+
+cdef void radix_pass(
+    const key_t* keys, const payload_t* payload, intp n, int shift, int n_bits,
+    key_t* out_keys, payload_t* out_payload,
+) noexcept nogil:
+    cdef intp cursors[1 << MAX_DIGIT_BITS]
+    cdef key_t key, mask = (1 << n_bits) - 1
+    cdef intp i, at, count, total = 0
+    memset(cursors, 0, sizeof(intp) << n_bits)
+    for i in range(n):
+        cursors[keys[i] >> shift & mask] += 1
+    for i in range(1 << n_bits):
+        count = cursors[i]
+        cursors[i] = total
+        total += count
+    for i in range(n):
+        key = keys[i]
+        at = cursors[key >> shift & mask]
+        cursors[key >> shift & mask] = at + 1
+        out_keys[at] = key
+        out_payload[at] = payload[i]
+
+
+cdef void radix_sort(const Job* job, intp bucket, key_t* keys, payload_t* out) noexcept nogil:
+    cdef const Buckets* buckets = job.buckets
+    cdef intp first = buckets.starts[bucket], n = buckets.starts[bucket + 1] - first
+    cdef key_t* spare_keys = keys + n
+    cdef payload_t* payload = <payload_t*>(keys + 2 * n)
+    cdef payload_t* spare_payload = payload + n
+    cdef intp i, piece, done = 0
+    cdef key_t varying = 0
+    cdef Run run
+    for piece in range(buckets.n_pieces):
+        run = next_run(buckets, bucket, piece)
+        memcpy(keys + done, <key_t*>buckets.low_keys.data + run.start, run.n * sizeof(key_t))
+        memcpy(
+            payload + done, <payload_t*>buckets.payload.data + run.start, run.n * sizeof(payload_t)
+        )
+        done += run.n
+    for i in range(n):
+        varying |= keys[i] ^ keys[0]
+
+    # Digits are of equal width, and cover only the bits in which keys differ.
+    cdef int shift = job.sorted_bits, n_bits, top = bit_length(varying)
+    cdef int widest = min(<int>MAX_DIGIT_BITS, bit_length(n) + 1)
+    while shift < top:
+        while not varying >> shift & 1:
+            shift += 1
+        n_bits = (top - shift - 1) // ((top - shift - 1) // widest + 1) + 1
+        radix_pass(keys, payload, n, shift, n_bits, spare_keys, spare_payload)
+        keys, spare_keys = spare_keys, keys
+        payload, spare_payload = spare_payload, payload
+        shift += n_bits
+    cdef intp high_bits = bucket << buckets.shift
+    cdef intp* out_keys = job.keys + first
+    for i in range(n):
+        out_keys[i] = high_bits | <intp>keys[i]
+    memcpy(out + first, payload, n * sizeof(payload_t))
+
+
+cdef inline void radix_sort_keys(const Job* job, intp bucket, key_t* scratch) noexcept nogil:
+    if job.buckets.payload.size == 4:
+        radix_sort(job, bucket, scratch, <uint32_t*>job.payload)
+    else:
+        radix_sort(job, bucket, scratch, <uint64_t*>job.payload)
+
+
+cdef int sort_task(void* context, intp bucket, intp worker) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    if job.buckets.low_keys.size == 4:
+        radix_sort_keys(job, bucket, <uint32_t*>slot(&job.scratch, worker))
+    else:
+        radix_sort_keys(job, bucket, <uint64_t*>slot(&job.scratch, worker))
+    return OK
+
+
+def sort(Partition partition not None, int sorted_bits=0):
+    """Return the sorted keys, and the payload in their order.
+
+    Keys that differ only in their `sorted_bits` lowest bits must be in order already.
+    """
+    cdef const Buckets* buckets = &partition.buckets
+    cdef intp bucket, longest = 1, n = buckets.starts[buckets.n_buckets]
+    cdef Job job
+    job.sorted_bits = sorted_bits
+    keys = np.empty(n, np.intp)
+    payload = prepare(&job, partition, keys)
+    for bucket in range(buckets.n_buckets):
+        longest = max(longest, buckets.starts[bucket + 1] - buckets.starts[bucket])
+    # The longest bucket sets the pace, so more workers than this would only cost memory.
+    cdef intp n_workers = workers_for(min(2 * n // GRAIN, n // longest + 1))
+    _scratch = allocate_slots(
+        &job.scratch, n_workers, 2 * longest * (buckets.low_keys.size + buckets.payload.size)
+    )
+    with nogil:
+        parallel_for(sort_task, &job, buckets.n_buckets, n_workers)
+    return keys, payload

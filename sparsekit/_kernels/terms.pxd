@@ -1,0 +1,60 @@
+from libc.stdint cimport uint64_t
+
+from sparsekit._kernels.common cimport BLOCK, BUFFER_BYTES, Kind, intp, work_size
+from sparsekit._kernels.index cimport Keys
+from sparsekit._kernels.tables cimport Lane, Table
+
+cdef enum:
+    ROWS_AHEAD = 16  # how far before its use a gathered row is prefetched
+
+# What to make of a value x, given the reference r of its segment.
+cdef enum Transform:
+    IDENTITY, SQUARED_DEVIATION, EXP_DEVIATION, IS_MATCH, MATCH_POSITION, SCALE
+
+cdef struct Source:
+    Table data
+    Kind work
+    intp length
+    const Keys* rows  # NULL: the data's rows in order
+    Table weights  # a column per head
+    intp head_width  # 0: no weights
+    Transform transform
+    Table references
+
+# Room for one block. It lives on the stack of the task that uses it.
+cdef struct Stage:
+    uint64_t values[BUFFER_BYTES >> 3]
+    uint64_t extra[BUFFER_BYTES >> 3]  # weights, or references
+    intp numbers[BLOCK + ROWS_AHEAD]
+    const char* pointers[BLOCK + ROWS_AHEAD]
+
+cdef class Terms:
+    cdef Source source
+    cdef tuple owners
+
+cdef const char* stage_block(
+    const Source* source, Lane lane, intp start, intp n, const intp* segments, Stage* stage
+) noexcept nogil
+cdef int stage_pointers(
+    const Source* source, Lane lane, intp start, intp n, const intp* segments, Stage* stage
+) noexcept nogil
+cdef const char* stage_weights(
+    const Source* source, Lane lane, intp start, intp n, Stage* stage
+) noexcept nogil
+cdef bint is_read_in_place(const Source* source) noexcept nogil
+
+
+cdef inline intp block_length(intp width, Kind work) noexcept nogil:
+    """Return how many rows of `width` columns a Stage holds."""
+    return min(<intp>BLOCK, BUFFER_BYTES // (width * work_size(work)))
+
+
+cdef inline Lane heads_of(Lane lane, intp head_width) noexcept nogil:
+    """Return the heads that `lane` touches, as a lane of a table with a column per head."""
+    cdef intp first = lane.column // head_width
+    return Lane(0, first, (lane.column + lane.width - 1) // head_width - first + 1)
+
+
+cdef inline intp head_end(Lane lane, intp head_width, intp head) noexcept nogil:
+    """Return the column, counted within `lane`, at which `head` ends."""
+    return min(lane.width, (head + 1) * head_width - lane.column)

@@ -1,0 +1,271 @@
+"""What a kernel reads: rows of data that may be gathered, weighted and transformed on the way.
+
+All of it happens a block at a time in the L1 cache, so none of these steps makes a temporary.
+"""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport INT64_MAX, int64_t
+
+import numpy as np
+
+from sparsekit._kernels.common cimport (
+    BAD_INDEX,
+    FLOAT32,
+    FLOAT64,
+    OK,
+    Kind,
+    intp,
+    prefetch_bytes,
+    work_size,
+    work_t,
+)
+from sparsekit._kernels.floats cimport exp_nonpositive
+from sparsekit._kernels.index cimport Index, load_keys
+from sparsekit._kernels.tables cimport (
+    Lane,
+    Rows,
+    Table,
+    address,
+    describe,
+    has_plain_rows,
+    is_plain_block,
+    kind_of,
+    load,
+)
+
+cnp.import_array()
+
+TRANSFORMS = {
+    "squared_deviation": SQUARED_DEVIATION,  # (x - r) ** 2
+    "exp_deviation": EXP_DEVIATION,  # exp(x - r), for x <= r
+    "is_match": IS_MATCH,  # 1 where x equals r or both are NaN, else 0
+    "match_position": MATCH_POSITION,  # the number of x's row there, else a huge value
+    "scale": SCALE,  # x * r, and 0 where x is 0
+}
+
+
+@cython.final
+@cython.no_gc
+cdef class Terms:
+    """The rows `data[rows] * weights`, computed as the dtype `work`.
+
+    `weights` has a column per head, and the heads divide the data's columns evenly. A transform
+    then combines each value with the item of `references` in the row of the value's segment.
+    """
+
+    def __cinit__(
+        self, cnp.ndarray data not None, cnp.dtype work not None, Index rows=None,
+        cnp.ndarray weights=None, str transform=None, cnp.ndarray references=None,
+    ):
+        cdef Source* source = &self.source
+        self.owners = (data, rows, weights, references)
+        describe(data, &source.data)
+        source.work = kind_of(work)
+        source.length = source.data.n_rows
+        if rows is not None:
+            assert rows.keys.size <= source.data.n_rows and not rows.keys.drop
+            source.rows = &rows.keys
+            source.length = rows.keys.length
+        if weights is not None and source.data.width:
+            describe(weights, &source.weights)
+            assert source.weights.n_rows == source.length and source.weights.width
+            source.head_width = source.data.width // source.weights.width
+            assert source.head_width * source.weights.width == source.data.width
+        if transform is not None:
+            source.transform = TRANSFORMS[transform]
+            describe(references, &source.references)
+            assert source.references.n_rows and source.references.width == source.data.width
+            assert source.references.n_planes == source.data.n_planes
+
+
+def stacked(list arrays, cnp.dtype work, cnp.dtype item):
+    """Return Terms whose rows are separate arrays, or None unless all have the first one's shape
+    and dtype and are C-contiguous. They are read as items of the dtype `item`.
+
+    They are described as a table whose row numbers are byte distances from the lowest array.
+    """
+    cdef tuple owners = tuple(arrays)
+    cdef cnp.ndarray array, first = owners[0], lowest = first
+    cdef cnp.ndarray distances = np.empty(len(owners), np.intp)
+    cdef intp* distance = <intp*>cnp.PyArray_DATA(distances)
+    cdef intp i
+    for owner in owners:
+        if not cnp.PyArray_CheckExact(owner):
+            return None
+        array = <cnp.ndarray>owner
+        if not (cnp.PyArray_ISCARRAY_RO(array) and cnp.PyArray_SAMESHAPE(array, first)):
+            return None
+        if array.descr is not first.descr and array.descr != first.descr:
+            return None
+        if <size_t>cnp.PyArray_DATA(array) < <size_t>cnp.PyArray_DATA(lowest):
+            lowest = array
+    for i in range(len(owners)):
+        distance[i] = <size_t>cnp.PyArray_DATA(owners[i]) - <size_t>cnp.PyArray_DATA(lowest)
+    cdef Index rows = Index(distances, (INT64_MAX,))
+    cdef Terms terms = Terms(lowest.reshape(1, -1).view(item), work)
+    terms.owners = (owners, rows)
+    terms.source.data.row_stride = 1
+    terms.source.rows = &rows.keys
+    terms.source.length = rows.keys.length
+    return terms
+
+
+cdef const char* view_or_load(
+    const Table* table, Lane lane, Rows rows, Kind work, void* buffer
+) noexcept nogil:
+    cdef const char* block
+    cdef intp n_bytes = rows.n * table.row_stride
+    if rows.numbers == NULL and is_plain_block(table, lane, work):
+        block = address(table, lane, rows.first)
+        if lane.width == 1:
+            prefetch_bytes(block, n_bytes, n_bytes)
+        return block
+    load(table, lane, rows, work, buffer)
+    return <const char*>buffer
+
+
+cdef const char* stage_weights(
+    const Source* source, Lane lane, intp start, intp n, Stage* stage
+) noexcept nogil:
+    """Return a block of weights, with a column for each head that `lane` touches."""
+    cdef Lane heads = heads_of(lane, source.head_width)
+    return view_or_load(&source.weights, heads, Rows(start, NULL, n), source.work, stage.extra)
+
+
+cdef void apply_weights(
+    const work_t* values, const work_t* weights, intp n, Lane lane, intp head_width, work_t* out
+) noexcept nogil:
+    cdef Lane heads = heads_of(lane, head_width)
+    cdef intp i, h, c, begin, end
+    cdef work_t weight
+    if heads.width == lane.width:
+        for i in range(n * lane.width):
+            out[i] = values[i] * weights[i]
+        return
+    for i in range(n):
+        begin = i * lane.width
+        for h in range(heads.width):
+            weight = weights[i * heads.width + h]
+            end = i * lane.width + head_end(lane, head_width, heads.column + h)
+            for c in range(begin, end):
+                out[c] = values[c] * weight
+            begin = end
+
+
+cdef inline bint matches(work_t value, work_t reference) noexcept nogil:
+    return (value == reference) | (value != value)  # a NaN value makes the extreme NaN too
+
+
+cdef void apply_transform(
+    Transform transform, const work_t* values, const work_t* references, Rows rows, intp width,
+    work_t* out,
+) noexcept nogil:
+    cdef intp i, c, size = rows.n * width
+    cdef work_t position, nowhere
+    if transform == SQUARED_DEVIATION:
+        for i in range(size):
+            out[i] = (values[i] - references[i]) * (values[i] - references[i])
+    elif transform == IS_MATCH:
+        for i in range(size):
+            out[i] = 1 if matches(values[i], references[i]) else 0
+    elif transform == SCALE:
+        for i in range(size):
+            position = values[i] * references[i]
+            out[i] = position if values[i] != 0 else 0
+    elif transform == EXP_DEVIATION:
+        if work_t is float or work_t is double:
+            for i in range(size):
+                out[i] = exp_nonpositive(values[i] - references[i])
+    else:
+        nowhere = <work_t>INT64_MAX
+        if width == 1:
+            for i in range(size):
+                position = <work_t>(rows.numbers[i] if rows.numbers else rows.first + i)
+                out[i] = max(position, nowhere if not matches(values[i], references[i]) else 0)
+            return
+        for i in range(rows.n):
+            position = <work_t>(rows.numbers[i] if rows.numbers else rows.first + i)
+            for c in range(i * width, (i + 1) * width):
+                out[c] = position if matches(values[c], references[c]) else nowhere
+
+
+cdef void refine(
+    const Source* source, Lane lane, Rows rows, const intp* segments, const work_t* values,
+    Stage* stage,
+) noexcept nogil:
+    cdef work_t* out = <work_t*>stage.values
+    cdef const work_t* weights
+    cdef intp* clipped = <intp*>stage.pointers
+    cdef intp i, last = source.references.n_rows - 1
+    if source.head_width:
+        weights = <const work_t*>stage_weights(source, lane, rows.first, rows.n, stage)
+        apply_weights(values, weights, rows.n, lane, source.head_width, out)
+        values = out
+    if source.transform != IDENTITY:
+        for i in range(rows.n):
+            clipped[i] = min(segments[i], last)  # a dropped row's result is thrown away
+        load(&source.references, lane, Rows(0, clipped, rows.n), source.work, stage.extra)
+        apply_transform(source.transform, values, <work_t*>stage.extra, rows, lane.width, out)
+
+
+cdef const char* stage_block(
+    const Source* source, Lane lane, intp start, intp n, const intp* segments, Stage* stage
+) noexcept nogil:
+    """Return `n` finished terms from `start` on as one C array, or NULL at a bad row number.
+
+    Only a transform reads `segments`, the segment of each term.
+    """
+    cdef Rows rows = Rows(start, NULL, n)
+    if source.rows:
+        if load_keys(source.rows, start, n, 0, stage.numbers):
+            return NULL
+        rows.numbers = stage.numbers
+    cdef const char* values = view_or_load(&source.data, lane, rows, source.work, stage.values)
+    if not source.head_width and source.transform == IDENTITY:
+        return values
+    if source.work == FLOAT32:
+        refine(source, lane, rows, segments, <const float*>values, stage)
+    elif source.work == FLOAT64:
+        refine(source, lane, rows, segments, <const double*>values, stage)
+    else:  # wrapping products and equality are the same for both signs
+        refine(source, lane, rows, segments, <const int64_t*>values, stage)
+    return <const char*>stage.values
+
+
+cdef bint is_read_in_place(const Source* source) noexcept nogil:
+    """Tell whether `stage_pointers` copies nothing, and so has room for BLOCK rows of any width."""
+    return (
+        has_plain_rows(&source.data, source.work)
+        and not source.head_width and source.transform == IDENTITY
+    )
+
+
+cdef int stage_pointers(
+    const Source* source, Lane lane, intp start, intp n, const intp* segments, Stage* stage
+) noexcept nogil:
+    """Point `stage.pointers` at `n` finished terms, followed by ROWS_AHEAD rows to prefetch."""
+    cdef intp i, n_known = min(n + ROWS_AHEAD, source.length - start)
+    cdef intp stride = source.data.row_stride
+    cdef const char* first
+    if not is_read_in_place(source):
+        first = stage_block(source, lane, start, n, segments, stage)
+        if first == NULL:
+            return BAD_INDEX
+        n_known = n
+        stride = lane.width * work_size(source.work)
+        for i in range(n):
+            stage.pointers[i] = first + i * stride
+    elif source.rows:
+        if load_keys(source.rows, start, n_known, 0, stage.numbers):
+            return BAD_INDEX
+        first = address(&source.data, lane, 0)
+        for i in range(n_known):
+            stage.pointers[i] = first + stage.numbers[i] * stride
+    else:
+        first = address(&source.data, lane, start)
+        for i in range(n_known):
+            stage.pointers[i] = first + i * stride
+    for i in range(n_known, n + ROWS_AHEAD):
+        stage.pointers[i] = first
+    return OK

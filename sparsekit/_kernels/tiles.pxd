@@ -1,0 +1,17 @@
+from sparsekit._kernels.common cimport Kind, intp
+from sparsekit._kernels.reducers cimport Op
+from sparsekit._kernels.tables cimport Lane
+
+# Consecutive segments whose terms are staged.
+cdef struct Batch:
+    const intp* offsets  # term j of the batch is number offsets[0] + j
+    intp n_segments
+    Lane lane
+    const char* values  # one column: the terms
+    const char** pointers  # more columns: where each term's row is
+    const char* weights  # NULL, or a row of them per term; for sums only
+    intp head_width
+    char* out
+    intp out_stride
+
+cdef void fold(Op op, Kind work, const Batch* batch) noexcept nogil

@@ -1,0 +1,1 @@
+"""N-dimensional scatter and gather."""

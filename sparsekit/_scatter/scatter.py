@@ -1,0 +1,265 @@
+"""Scatter updates into a new array, or into an existing one in place."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sparsekit._core.arguments import as_array, as_shape
+from sparsekit._core.docstrings import with_paragraphs
+from sparsekit._core.dtypes import BOOL, check_ordered, family
+from sparsekit._core.typing import Array, Mode
+from sparsekit._engine import indexes, moving, scattering
+from sparsekit._scatter.arguments import as_update_rows, cast_updates, read_coordinates, unshared
+
+Target = TypeVar("Target", bound=Array)
+
+documented = with_paragraphs(
+    target="""
+target : ndarray
+    Changed in place, through any strides, in a time that follows the updates and not its size. A
+    call that fails leaves it as it was.
+""",
+    arguments="""
+indices : array_like of int, shape (..., depth)
+    At least two axes; ``[]`` means none. With `depth` below the rank, each index names a slice.
+updates : array_like
+    Of shape ``indices.shape[:-1] + shape[depth:]``, where axes of length 1 broadcast; or a scalar.
+""",
+    cast="""
+    They are cast by NumPy's "same_kind" rule, integers by value. Updates and indices that overlap
+    the target act as if they were copied first.
+""",
+    mode="""
+mode : {"raise", "drop"}
+    Whether a coordinate out of range, which includes any negative one, is an `IndexError` or
+    skips its update.
+""",
+    returns="""
+ndarray
+    `target` itself.
+""",
+)
+
+
+@documented
+def scatter_nd(
+    indices: ArrayLike, updates: ArrayLike, shape: ArrayLike, *, mode: Mode = "raise"
+) -> Array:
+    """Sum `updates` into a new array of zeros.
+
+    Repeated indices add, so a scalar update counts hits. A sum that does not fit an integer dtype
+    of under 64 bits is an `OverflowError`. Bools combine by "or".
+
+    Parameters
+    ----------
+    {arguments}
+    shape : tuple of int
+        The shape of the result.
+    {mode}
+
+    Returns
+    -------
+    ndarray
+        Of the dtype of `updates`.
+
+    Examples
+    --------
+    >>> sk.scatter_nd([[0, 1], [1, 2], [0, 1]], [1.0, 2.0, 4.0], (2, 3))
+    array([[0., 5., 0.],
+           [0., 0., 2.]])
+    """
+    values = as_array(updates, "updates")
+    family(values.dtype, "updates")
+    out = scattering.allocate_sums(as_shape(shape, "shape"), values.dtype)
+    index, batch_shape = read_coordinates(indices, out.shape, mode, values)
+    rows = as_update_rows(values, batch_shape, out.shape[len(index.limits) :])
+    scattering.sum_into_zeros(out, index, rows)
+    return out
+
+
+def _scatter(reduction: str, target: Any, indices: Any, updates: Any, mode: Any) -> Any:
+    if not isinstance(target, np.ndarray):
+        raise TypeError(f"target is a {type(target).__name__}; expected a NumPy array to change")
+    array = as_array(target, "target")
+    if not array.flags.writeable:
+        raise ValueError("target is read-only; expected an array that can be changed in place")
+    if reduction in ("min", "max"):
+        check_ordered(array.dtype, "target")
+    elif reduction != "update" and family(array.dtype, "target") == BOOL and reduction == "sub":
+        raise TypeError("target has dtype bool, which has no subtraction; expected numbers")
+    values = unshared(cast_updates(updates, array.dtype, reduction == "update"), array)
+    index, batch_shape = read_coordinates(indices, array.shape, mode, values, array)
+    rows = as_update_rows(values, batch_shape, array.shape[len(index.limits) :])
+    if reduction == "update":
+        if not index.drop:
+            indexes.check(index)
+        moving.put(array, index, rows)
+    else:
+        scattering.merge(array, reduction, index, rows)
+    return target
+
+
+@documented
+def scatter_nd_add(
+    target: Target, indices: ArrayLike, updates: ArrayLike, *, mode: Mode = "raise"
+) -> Target:
+    """Add `updates` to `target` at `indices`, in place.
+
+    Repeats are summed accurately first, so many small updates do not get lost in a large total.
+    A result that does not fit an integer dtype of under 64 bits is an `OverflowError`.
+
+    Parameters
+    ----------
+    {target}
+    {arguments}
+    {cast}
+    {mode}
+
+    Returns
+    -------
+    {returns}
+
+    Examples
+    --------
+    >>> sk.scatter_nd_add(np.ones((2, 2)), [[1], [1]], [[1, 2], [10, 20]])
+    array([[ 1.,  1.],
+           [12., 23.]])
+    """
+    return _scatter("sum", target, indices, updates, mode)
+
+
+@documented
+def scatter_nd_sub(
+    target: Target, indices: ArrayLike, updates: ArrayLike, *, mode: Mode = "raise"
+) -> Target:
+    """Subtract `updates` from `target` at `indices`, in place.
+
+    A result that does not fit an integer dtype of under 64 bits is an `OverflowError`.
+
+    Parameters
+    ----------
+    {target}
+    {arguments}
+    {cast}
+    {mode}
+
+    Returns
+    -------
+    {returns}
+
+    Examples
+    --------
+    >>> sk.scatter_nd_sub(np.array([5, 5]), [[0], [0]], 2)
+    array([1, 5])
+    """
+    return _scatter("sub", target, indices, updates, mode)
+
+
+@documented
+def scatter_nd_mul(
+    target: Target, indices: ArrayLike, updates: ArrayLike, *, mode: Mode = "raise"
+) -> Target:
+    """Multiply `target` by `updates` at `indices`, in place.
+
+    A result that does not fit an integer dtype of under 64 bits is an `OverflowError`.
+
+    Parameters
+    ----------
+    {target}
+    {arguments}
+    {cast}
+    {mode}
+
+    Returns
+    -------
+    {returns}
+
+    Examples
+    --------
+    >>> sk.scatter_nd_mul(np.array([5, 5]), [[0], [0]], [2, 3])
+    array([30,  5])
+    """
+    return _scatter("prod", target, indices, updates, mode)
+
+
+@documented
+def scatter_nd_min(
+    target: Target, indices: ArrayLike, updates: ArrayLike, *, mode: Mode = "raise"
+) -> Target:
+    """Lower `target` to `updates` at `indices`, in place.
+
+    NaN propagates from either side.
+
+    Parameters
+    ----------
+    {target}
+    {arguments}
+    {cast}
+    {mode}
+
+    Returns
+    -------
+    {returns}
+
+    Examples
+    --------
+    >>> sk.scatter_nd_min(np.array([5, 5]), [[0], [0], [1]], [3, 2, 9])
+    array([2, 5])
+    """
+    return _scatter("min", target, indices, updates, mode)
+
+
+@documented
+def scatter_nd_max(
+    target: Target, indices: ArrayLike, updates: ArrayLike, *, mode: Mode = "raise"
+) -> Target:
+    """Raise `target` to `updates` at `indices`, in place.
+
+    NaN propagates from either side.
+
+    Parameters
+    ----------
+    {target}
+    {arguments}
+    {cast}
+    {mode}
+
+    Returns
+    -------
+    {returns}
+
+    Examples
+    --------
+    >>> sk.scatter_nd_max(np.zeros(3), [[0], [1]], [np.nan, 2])
+    array([nan,  2.,  0.])
+    """
+    return _scatter("max", target, indices, updates, mode)
+
+
+@documented
+def scatter_nd_update(
+    target: Target, indices: ArrayLike, updates: ArrayLike, *, mode: Mode = "raise"
+) -> Target:
+    """Overwrite `target` with `updates` at `indices`, in place.
+
+    The last of repeated indices wins, at any number of threads. Any dtype will do; a string that
+    would be cut short is a `ValueError`.
+
+    Parameters
+    ----------
+    {target}
+    {arguments}
+    {cast}
+    {mode}
+
+    Returns
+    -------
+    {returns}
+
+    Examples
+    --------
+    >>> sk.scatter_nd_update(np.array(["a", "b"]), [[1], [1]], ["x", "y"])
+    array(['a', 'y'], dtype='<U1')
+    """
+    return _scatter("update", target, indices, updates, mode)

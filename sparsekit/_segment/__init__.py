@@ -1,0 +1,1 @@
+"""Segment reductions, with or without a gather."""

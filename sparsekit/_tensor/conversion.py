@@ -1,0 +1,91 @@
+"""Build a tensor from indices or a dense array, and turn it back into one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sparsekit._core.arguments import as_array, as_indices
+from sparsekit._core.dtypes import fit_scalar, is_number, native
+from sparsekit._core.memory import allocate
+from sparsekit._core.typing import Array, Shape
+from sparsekit._engine import indexes, moving, scattering
+from sparsekit._kernels.index import Index
+from sparsekit._tensor.order import without_repeats
+from sparsekit._tensor.pattern import Pattern
+from sparsekit._tensor.storage import Storage, Tensor
+
+
+def checked_columns(
+    columns: Sequence[Array], shape: Shape, origin: tuple[Any, ...], drop: bool = False
+) -> list[Array]:
+    """Return a checked copy of each axis's coordinates, with -1 for any that are dropped."""
+    return [
+        indexes.flatten(Index(column, (length,), drop, origin))
+        for column, length in zip(columns, shape, strict=True)
+    ]
+
+
+def read_pattern(indices: ArrayLike, shape: Shape) -> Pattern:
+    array = as_indices(indices, "indices")
+    if array.shape == (0,):
+        array = array.reshape(0, len(shape))
+    if array.ndim != 2 or array.shape[1] != len(shape):
+        advice = ". For one axis, pass indices[:, None]" if array.ndim == len(shape) == 1 else ""
+        raise ValueError(
+            f"indices has shape {array.shape}; expected (nnz, {len(shape)}), "
+            f"for dense_shape {shape}{advice}"
+        )
+    coords = checked_columns(list(array.T), shape, ("indices", array, shape, False))
+    return Pattern.of(coords, shape, len(array))
+
+
+def is_nonzero(values: Array) -> Array:
+    return values != 0 if values.dtype.kind in "iufc" else values.astype(bool)
+
+
+def from_dense(cls: type[Tensor], array: ArrayLike) -> Tensor:
+    """Return the canonical tensor of the items that are not zero, which includes NaN.
+
+    Parameters
+    ----------
+    array : array_like
+        Of any dtype. The zero of strings is the empty one.
+
+    Examples
+    --------
+    >>> sk.SparseTensor.from_dense([[0, 7], [0, 0]]).indices
+    array([[0, 1]])
+    """
+    dense = as_array(array, "array")
+    flat = dense.reshape(-1)
+    values, cells = moving.compress(is_nonzero(flat), [flat, None])
+    values = values.astype(native(values.dtype), copy=False)
+    return cls._new(Pattern.of_cells(cells, dense.shape), values)
+
+
+def to_dense(self: Storage, default_value: Any = None) -> Array:
+    """Return the dense array, in which repeats are summed.
+
+    Parameters
+    ----------
+    default_value : scalar, optional
+        For the cells without an entry; by default the dtype's zero. It must fit the dtype.
+
+    Examples
+    --------
+    >>> sk.SparseTensor([[1], [1]], [4, 5], (3,)).to_dense(-1)
+    array([-1,  9, -1])
+    """
+    out = allocate(self.shape, self.dtype, np.zeros)
+    if default_value is not None:
+        out[...] = fit_scalar(default_value, self.dtype, "default_value")
+    is_summed = default_value is None and is_number(self.dtype)
+    tensor = self if is_summed else without_repeats(self)
+    index = indexes.cell_index(tensor._pattern.coords, self.shape, tensor.nnz)
+    if is_summed:
+        scattering.sum_into_zeros(out, index, tensor._values)
+    else:
+        moving.put(out, index, tensor._values)
+    return out

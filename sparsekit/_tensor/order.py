@@ -1,0 +1,85 @@
+"""Sort a tensor's entries, and merge those at the same coordinates."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from sparsekit._core.arguments import check_choice
+from sparsekit._core.dtypes import INT64, check_ordered, is_number, mean_dtype
+from sparsekit._core.typing import Array
+from sparsekit._engine import moving, reducing
+from sparsekit._engine.groups import Groups
+from sparsekit._tensor.storage import Tensor
+
+Merge = Literal["sum", "mean", "min", "max", "first", "last"]
+
+
+def reorder(self: Tensor) -> Tensor:
+    """Return the entries in row-major order. The sort is stable, and repeats stay.
+
+    Examples
+    --------
+    >>> sk.SparseTensor([[2], [0], [2]], [1, 2, 3], (3,)).reorder().values
+    array([2, 1, 3])
+    """
+    pattern, order = self._pattern.sort()
+    return self if order is None else self._new(pattern, moving.take_rows(self._values, order))
+
+
+def _merge_values(values: Array, groups: Groups, reduce: str) -> Array:
+    has_repeats = groups.size < groups.length
+    if has_repeats and reduce not in ("first", "last"):
+        if not is_number(values.dtype):
+            raise ValueError(
+                f"the tensor has repeated coordinates, and {values.dtype} values have no {reduce}; "
+                "use coalesce('first') or coalesce('last') to choose among them"
+            )
+        return reducing.reduce(reduce, values, groups, values.dtype)
+    offsets, order = groups.layout()
+    if has_repeats:
+        chosen = offsets[:-1] if reduce == "first" else offsets[1:] - 1
+        order = chosen if order is None else moving.take_rows(order, chosen)
+    return moving.take_rows(values, order)
+
+
+def coalesce(self: Tensor, reduce: Merge = "sum", *, return_inverse: bool = False) -> Any:
+    """Return the canonical tensor: sorted, with one entry for each set of repeats.
+
+    Stored zeros stay. A sum that does not fit an integer dtype of under 64 bits is an
+    `OverflowError`, bools combine by "or", and repeats that cannot be summed are a `ValueError`.
+
+    Parameters
+    ----------
+    reduce : {"sum", "mean", "min", "max", "first", "last"}
+        How repeats merge. The mean of integers is float64.
+    return_inverse : bool
+        Also return each entry's slot in the result, as int64. New values for the same
+        coordinates are then assembled by ``segment_sum(values, inverse)``.
+
+    Examples
+    --------
+    >>> st = sk.SparseTensor([[2], [0], [2]], [1, 2, 3], (3,))
+    >>> merged, inverse = st.coalesce(return_inverse=True)
+    >>> merged.values, inverse
+    (array([2, 4]), array([1, 0, 1]))
+    """
+    check_choice(reduce, ("sum", "mean", "min", "max", "first", "last"), "reduce")
+    tensor = self
+    if reduce == "mean":
+        tensor = self._new(self._pattern, self._values.astype(mean_dtype(self.dtype), copy=False))
+    elif reduce in ("min", "max") and is_number(self.dtype):
+        check_ordered(self.dtype, "values")
+    if tensor._pattern.is_canonical():
+        return (tensor, np.arange(self.nnz, dtype=INT64)) if return_inverse else tensor
+    pattern, groups = tensor._pattern.by_used_cell()
+    tensor._pattern.is_distinct = pattern.nnz == tensor.nnz
+    merged = self._new(pattern, _merge_values(tensor._values, groups, reduce))
+    return (merged, groups.index.columns.astype(INT64)) if return_inverse else merged
+
+
+def without_repeats(tensor: Tensor) -> Tensor:
+    """Return the tensor as it is, or in canonical form if it has repeats."""
+    if tensor._pattern.is_distinct:
+        return tensor
+    merged: Tensor = coalesce(tensor)
+    return tensor if merged.nnz == tensor.nnz else merged

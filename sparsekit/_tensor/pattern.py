@@ -1,0 +1,198 @@
+"""Where a sparse tensor's entries are, and what is known about their order."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from sparsekit._core.dtypes import index_dtype
+from sparsekit._core.typing import Array, Shape
+from sparsekit._engine import indexes, moving
+from sparsekit._engine.groups import Groups
+from sparsekit._engine.reducing import count
+from sparsekit._kernels import keys
+from sparsekit._kernels.index import Index
+
+Item = TypeVar("Item")
+
+
+def make_axis(coordinates: Array, length: int) -> Groups:
+    """Wrap one axis's private, valid coordinates. They are also that axis's segment ids."""
+    coordinates = coordinates.astype(index_dtype(length), copy=False)
+    coordinates.flags.writeable = False
+    return Groups(Index(coordinates, (length,)), is_kept=True)
+
+
+class Pattern:
+    """Valid coordinates that never change, so that tensors can share them and all they cache.
+
+    The entries are known to be in lexicographic order of the axes in `sorted_by`, which may be
+    none. `is_distinct` is None until it is known whether any coordinates repeat.
+    """
+
+    __slots__ = ("_is_scanned", "axes", "indices", "is_distinct", "nnz", "shape", "sorted_by")
+
+    def __init__(
+        self,
+        axes: Iterable[Groups],
+        nnz: int,
+        sorted_by: Iterable[int] = (),
+        is_distinct: bool | None = None,
+    ) -> None:
+        self.axes = tuple(axes)
+        self.shape: Shape = tuple([axis.size for axis in self.axes])
+        self.nnz = nnz
+        self.sorted_by = tuple(range(len(self.axes)) if nnz < 2 else sorted_by)
+        self.is_distinct = nnz < 2 or (is_distinct if self.axes else False)
+        self.indices: Array | None = None
+        self._is_scanned = False
+
+    @classmethod
+    def of(
+        cls,
+        coords: Iterable[Array],
+        shape: Shape,
+        nnz: int,
+        sorted_by: Iterable[int] = (),
+        is_distinct: bool | None = None,
+    ) -> "Pattern":
+        return cls(map(make_axis, coords, shape), nnz, sorted_by, is_distinct)
+
+    @classmethod
+    def canonical(cls, coords: Iterable[Array], shape: Shape, nnz: int) -> "Pattern":
+        return cls.of(coords, shape, nnz, range(len(shape)), True)
+
+    @classmethod
+    def of_cells(cls, cells: Array, shape: Shape) -> "Pattern":
+        """Return the pattern of strictly rising flat positions."""
+        coords, _ = indexes.unflatten(Index(cells, (math.prod(shape),)), shape)
+        return cls.canonical(coords, shape, len(cells))
+
+    @property
+    def coords(self) -> tuple[Array, ...]:
+        return tuple([axis.index.columns for axis in self.axes])
+
+    @property
+    def is_known_sorted(self) -> bool:
+        return self.sorted_by == tuple(range(len(self.axes)))
+
+    def is_sorted(self) -> bool:
+        """Tell whether the entries are in row-major order, reading them at most once."""
+        if not (self._is_scanned or (self.is_known_sorted and self.is_distinct is not None)):
+            index = self.ordering()
+            status = keys.scan(index) if keys.looks_sorted(index) else keys.HAS_FALLS
+            if not status & keys.HAS_FALLS:
+                self.is_distinct = not status & keys.HAS_REPEATS
+                self.sorted_by = tuple(range(len(self.axes)))
+            self._is_scanned = True
+        return self.is_known_sorted
+
+    def is_canonical(self) -> bool:
+        return self.is_sorted() and bool(self.is_distinct)
+
+    def is_sorted_along(self, axis: int) -> bool:
+        if axis == 0 and not self.sorted_by:
+            self.is_sorted()
+        return self.sorted_by[:1] == (axis,)
+
+    def equals(self, other: "Pattern") -> bool:
+        return self is other or (
+            (self.shape, self.nnz) == (other.shape, other.nnz)
+            and all(map(np.array_equal, self.coords, other.coords))
+        )
+
+    def subset(self, coords: Iterable[Array], nnz: int, shape: Shape | None = None) -> "Pattern":
+        """Return the pattern of some entries in their order, renumbered only so as to keep it."""
+        shape = self.shape if shape is None else shape
+        return Pattern.of(coords, shape, nnz, self.sorted_by, self.is_distinct or None)
+
+    def project(self, axes: Iterable[int]) -> "Pattern":
+        """Return the same entries with only these axes, in this order. No data moves."""
+        axes = tuple(axes)
+        if axes == tuple(range(len(self.axes))):
+            return self
+        sorted_by = []
+        for axis in self.sorted_by:
+            if axis in axes:
+                sorted_by.append(axes.index(axis))
+            elif self.shape[axis] > 1:
+                break
+        loses_nothing = all(n == 1 or axis in axes for axis, n in enumerate(self.shape))
+        is_distinct = self.is_distinct if loses_nothing else None
+        return Pattern([self.axes[axis] for axis in axes], self.nnz, sorted_by, is_distinct)
+
+    def ordering(self) -> Index:
+        """Return an index whose keys compare as the coordinates do."""
+        return indexes.ordering_index(self.coords, self.shape, self.nnz)
+
+    def is_small(self) -> bool:
+        """Tell whether an array with an item per cell costs about as much as the entries."""
+        return math.prod([n or 1 for n in self.shape]) <= 2 * self.nnz + 64
+
+    def by_cell(self) -> Groups:
+        """Group the entries by every cell of the shape, which must have fewer than 2**63."""
+        if len(self.axes) == 1:
+            return self.axes[0]
+        return Groups(indexes.cell_index(self.coords, self.shape, self.nnz))
+
+    def sort(self) -> tuple["Pattern", Array | None]:
+        """Return the entries in row-major order, and their stable order unless they are already."""
+        if self.is_sorted():
+            return self, None
+        # With lengths that are powers of two, keys come apart by shifts, and the bits of axes that
+        # are in order already need no sorting.
+        bits = [(n - 1).bit_length() for n in self.shape]
+        if sum(bits) < 63:
+            limits = (self.shape[0], *[1 << n for n in bits[1:]])
+            index = indexes.cell_index(self.coords, limits, self.nnz)
+            cells, order = indexes.sort(index, None, sum(bits[self._first_sorted_axis() :]))
+            coords, status = indexes.unflatten(Index(cells, (index.size,)), limits)
+            self.is_distinct = not status & keys.HAS_REPEATS
+        else:
+            index = self.ordering()
+            cells, order = indexes.sort(index)
+            coords = tuple([moving.take_rows(column, order) for column in self.coords])
+            self.is_distinct = not keys.scan(Index(cells, (index.size,))) & keys.HAS_REPEATS
+        ndim = len(self.axes)
+        return Pattern.of(coords, self.shape, self.nnz, range(ndim), self.is_distinct), order
+
+    def _first_sorted_axis(self) -> int:
+        """Return k such that a stable sort by the first k axes gives row-major order."""
+        ndim = len(self.axes)
+        for k in range(ndim):
+            if [axis for axis in self.sorted_by if axis >= k] == list(range(k, ndim)):
+                return k
+        return ndim
+
+    def by_used_cell(self) -> tuple["Pattern", Groups]:
+        """Return the canonical pattern of the cells in use, and the entries grouped by them."""
+        if self.is_small() and not self.is_sorted():
+            groups = self.by_cell()
+            is_used = count(groups) > 0
+            (cells,) = moving.compress(is_used, [None])
+            if len(cells) < len(is_used):
+                slots = np.cumsum(is_used, dtype=index_dtype(len(is_used) + 1)) - 1
+                groups = Groups(Index(moving.take(slots, groups.index), (len(cells),)), True)
+            return Pattern.of_cells(cells, self.shape), groups
+        pattern, order = self.sort()
+        if pattern.is_distinct:
+            return pattern, Groups.from_offsets(np.arange(self.nnz + 1), order)
+        offsets, coords = indexes.runs(pattern.ordering(), *pattern.coords)
+        merged = Pattern.canonical(coords, self.shape, len(offsets) - 1)
+        return merged, Groups.from_offsets(offsets, order)
+
+
+def joint_ordering(first: Pattern, second: Pattern) -> tuple[Index, Index]:
+    """Return indexes for two patterns of one shape, whose keys compare across both."""
+    if indexes.fits_one_key(first.shape):
+        return first.ordering(), second.ordering()
+    coords = [np.concatenate(pair) for pair in zip(first.coords, second.coords, strict=True)]
+    both = indexes.ordering_index(coords, first.shape, first.nnz + second.nnz)
+    ranks = both.columns
+    return Index(ranks[: first.nnz], both.limits), Index(ranks[first.nnz :], both.limits)
+
+
+def replace_axes(items: Sequence[Item], axis: int, n_axes: int, new: Item) -> tuple[Item, ...]:
+    """Return `items` with `n_axes` of them, from `axis` on, replaced by one."""
+    return (*items[:axis], new, *items[axis + n_axes :])
