@@ -36,7 +36,7 @@ def transform(
         target = out
         if data.ndim == 3:
             data, references, target = layout.along_memory(data, references, out)  # type: ignore[assignment]
-        terms = Terms(data, references.dtype, rows, weights, name, references)
+        terms = Terms(data, references.dtype, rows, weights, name, references, groups.drops)
         if entrywise.evaluate(terms, groups.index, target) & BAD_INDEX:
             raise_bad_index(rows, groups.index)
     return out

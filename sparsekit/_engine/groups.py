@@ -16,15 +16,17 @@ class Groups:
     """An index of segment ids, or offsets and an order. Each form is made from the other on demand.
 
     `is_kept` says that the ids are private and will be used again, so that grouping them pays.
+    `has_index` tells which form was given, and never changes, since strategies depend on it.
     Threads may race to fill in a form; they compute the same one.
     """
 
-    __slots__ = ("_index", "_layout", "_may_be_sorted", "is_kept", "length", "size")
+    __slots__ = ("_index", "_layout", "_may_be_sorted", "has_index", "is_kept", "length", "size")
 
     def __init__(self, index: Index, is_kept: bool = False) -> None:
         self._index: Index | None = index
         self._layout: tuple[Array, Array | None] | None = None
         self._may_be_sorted = True
+        self.has_index = True
         self.is_kept = is_kept
         self.length = len(index)
         self.size = index.size
@@ -34,13 +36,9 @@ class Groups:
         """Make groups from private, valid offsets into the entries, or into `order`."""
         groups = cls.__new__(cls)
         groups._index, groups._layout = None, (offsets, order)
-        groups._may_be_sorted, groups.is_kept = False, True
+        groups._may_be_sorted, groups.has_index, groups.is_kept = False, False, True
         groups.length, groups.size = int(offsets[-1]), len(offsets) - 1
         return groups
-
-    @property
-    def has_index(self) -> bool:
-        return self._index is not None
 
     @property
     def drops(self) -> bool:
@@ -54,7 +52,7 @@ class Groups:
             ids = move.repeat(np.arange(self.size, dtype=index_dtype(self.size)), offsets)
             if order is not None:
                 ids, ids_in_order = np.full(self.length, -1, ids.dtype), ids
-                move.put(ids, Index(order, (self.length,)), ids_in_order)
+                move.put(ids, Index(order, (self.length,)), ids_in_order, is_distinct=True)
             self._index = Index(ids, (self.size,), int(offsets[-1]) < self.length)
         return self._index
 

@@ -14,7 +14,7 @@ from sparsekit._kernels import keys, move, sorting
 from sparsekit._kernels.index import Index
 from sparsekit._kernels.partition import Partition
 
-_BUCKET_LENGTH = 8192  # entries or keys; a bucket is sorted within the L2 cache
+_BUCKET_LENGTH = 16384  # entries or keys; a bucket is sorted within the L2 cache
 
 
 def id_index(ids: Array, limit: int, name: str, drop: bool = False, has_mode: bool = True) -> Index:
@@ -36,9 +36,10 @@ def check(index: Index) -> int:
     return status
 
 
-def flatten(index: Index) -> Array:
+def flatten(index: Index, out: Array | None = None) -> Array:
     """Return a checked copy of the keys, with -1 for dropped ones."""
-    out = np.empty(len(index), index_dtype(index.size))
+    if out is None:
+        out = np.empty(len(index), index_dtype(index.size))
     if keys.convert(index, Index(out, (index.size,))) & BAD_INDEX:
         raise_bad_index(index)
     return out

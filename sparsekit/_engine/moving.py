@@ -78,13 +78,14 @@ def take_rows(array: Array, rows: Array | None) -> Array:
     return array if rows is None else take(array, Index(rows, array.shape[:1]))
 
 
-def put(array: Array, index: Index, rows: Array) -> None:
+def put(array: Array, index: Index, rows: Array, is_distinct: bool = False) -> None:
     """Write one of `rows`, which have the dtype of `array`, at each valid key. The last wins."""
     view = flat_view(array, index)
     if view and has_plain_items(view[0]):
         table, index = view
         rows = rows.reshape(len(index), *table.shape[1:])
-        if move.put(table, index, rows if has_plain_items(rows) else np.ascontiguousarray(rows)):
+        rows = rows if has_plain_items(rows) else np.ascontiguousarray(rows)
+        if move.put(table, index, rows, is_distinct):
             raise_bad_index(index)
     elif array.size:
         cells, groups = Groups(index).used()

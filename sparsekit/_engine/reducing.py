@@ -1,6 +1,5 @@
 """The one reduction behind segments, bags, scatter, merged repeats and matrix products."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from sparsekit._kernels.index import Index
 from sparsekit._kernels.results import Results
 from sparsekit._kernels.terms import Terms
 
-_BUCKET_TOTALS = 2**15
+_BUCKET_TOTALS = 2**16
 
 
 def reduce_into(
@@ -30,6 +29,7 @@ def reduce_into(
     divisors: Array | None = None,
     transform: str | None = None,
     references: Array | None = None,
+    counts: Array | None = None,
     merge: bool = False,
 ) -> None:
     """Reduce `data[rows] * weights` by `groups` into the table `out`.
@@ -56,11 +56,12 @@ def reduce_into(
         cells, groups = groups.used()
         choice = strategy.choose(data, groups, is_plain, False)
 
-    kernel: Callable[[Any, Any, Results], int]
+    kernel: Any
     arguments: tuple[Any, Any]
     if choice is strategy.DIRECT:
         kernel = direct.reduce
-        arguments = Terms(data, work, rows, weights, transform, references), groups.index
+        index = groups.index
+        arguments = Terms(data, work, rows, weights, transform, references, index.drop), index
     elif choice is strategy.PARTITIONED:
         kernel = direct.reduce_buckets
         payload = data if moving.has_plain_items(data) else np.ascontiguousarray(data)
@@ -73,8 +74,8 @@ def reduce_into(
 
     status = 0
     if merge and out.dtype.kind in "iu" and out.itemsize < 8 and reduction not in ("min", "max"):
-        status = kernel(*arguments, Results(out, reduction, cells, merge, None, True))
-    status = status or kernel(*arguments, Results(out, reduction, cells, merge, divisors))
+        status = kernel(*arguments, Results(out, reduction, cells, merge, dry_run=True))
+    status = status or kernel(*arguments, Results(out, reduction, cells, merge, divisors, counts))
     if status & BAD_INDEX:
         raise_bad_index(rows, groups.index)
     if status & OVERFLOW and reduction not in ("min", "max"):  # those saturate where empty
@@ -104,12 +105,26 @@ def _in_segment_order(
     groups: Groups, rows: Index | None, weights: Array | None
 ) -> tuple[Array, Index | None, Array | None]:
     """Return the segments' offsets, and the rows and weights of their terms."""
-    if rows is not None and weights is None and not (groups.is_kept or groups.is_sorted()):
+    if rows is not None and not (groups.is_kept or groups.is_sorted()):
+        # Up to eight bytes can travel with the ids, which saves fetching them at random afterwards.
         numbers = rows.columns
-        if numbers.itemsize >= 4 and numbers.strides == (numbers.itemsize,):
-            # The row numbers travel with the ids, which saves fetching them afterwards.
+        if weights is None and numbers.itemsize >= 4 and numbers.strides == (numbers.itemsize,):
             offsets, numbers = indexes.group(groups.index, numbers)
             return offsets, Index(numbers, rows.limits), None
+        if (
+            weights is not None
+            and weights[:1].nbytes == 4 == weights.itemsize
+            and rows.size < 2**31
+        ):
+            pairs = np.empty((len(rows), 2), np.int32)
+            indexes.flatten(rows, pairs[:, 0])
+            pairs.view(weights.dtype)[:, 1] = weights.reshape(-1)
+            offsets, packed = indexes.group(groups.index, pairs.view(np.int64)[:, 0])
+            return (
+                offsets,
+                Index(packed.view(np.int32)[::2], rows.limits),
+                packed.view(weights.dtype)[1::2],
+            )
     offsets, order = groups.layout()
     if order is None:
         return offsets, rows, weights

@@ -27,20 +27,24 @@ def rounded(values: Array, dtype: DType) -> Array:
 
 
 def degrees_of_freedom(table: Array, groups: Groups, ddof: float) -> Array:
-    counts = count(groups)
+    return _less_ddof(count(groups), table, ddof)
+
+
+def _less_ddof(counts: Array, table: Array, ddof: float) -> Array:
     return layout.per_row(np.where(counts > max(ddof, 0), counts - ddof, np.nan), table)
 
 
 def variance(data: Array, groups: Groups, ddof: float) -> Array:
     """Return float64 variances, from deviations so that nothing cancels."""
     parts = layout.as_real(data)
-    means = reduce("mean", parts, groups, FLOAT64)
+    counts = np.zeros(groups.size)
+    means = reduce("mean", parts, groups, FLOAT64, counts=counts)
     squares = reduce("sum", parts, groups, FLOAT64, transform="squared_deviation", references=means)
     with np.errstate(all="ignore"):
         if family(data.dtype) == COMPLEX:
             squares = squares[..., ::2] + squares[..., 1::2]
             squares = squares.reshape(layout.with_rows(data, groups.size))
-        squares /= degrees_of_freedom(data, groups, ddof)
+        squares /= _less_ddof(counts, data, ddof)
     return squares
 
 

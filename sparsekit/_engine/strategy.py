@@ -9,27 +9,35 @@ GROUPED = "grouped"  # gather each segment's terms, and reduce them in registers
 RELABELLED = "relabelled"  # first number the few segments that occur, then choose again
 
 _SMALL = 2048  # items for which nothing but the fixed cost matters
-_NARROW = 4  # columns that are cheaper to move than to fetch at random
-_L2_TOTALS = 2**17
-_L3_TOTALS = 2**20
+_NARROW = 8  # columns that are cheaper to move than to fetch at random
+_CACHED_TOTALS = 2**20  # of 8 bytes, which two threads can keep in a small L3 cache
+_MIN_PARTITIONED = 2**13
 
 
 def choose(data: Array, groups: Groups, is_plain: bool, merge: bool) -> str:
-    """Choose for the table `data`. `is_plain` says that its rows are the terms, unchanged."""
+    """Choose for the table `data`. `is_plain` says that its rows are the terms, unchanged.
+
+    Only a merge may be relabelled, and only plain data of one plane partitioned.
+    """
     length, size = groups.length, groups.size
     width = data.shape[-1] if data.ndim > 1 else 1
-    is_narrow = width <= _NARROW
-    if merge and size > 4 * length + 256 and not (is_narrow and 2**13 < length > size >> 12):
+    can_partition = is_plain and width <= _NARROW and data.ndim < 3
+    if merge and size > 4 * length + 256:
+        if can_partition and length > max(_MIN_PARTITIONED, size >> 12):
+            return PARTITIONED
         return RELABELLED
     if not groups.has_index:
         return GROUPED
     n_totals = size * width
     if length * width <= _SMALL and n_totals <= _SMALL:
         return DIRECT
-    if not (merge and size > 4 * length) and groups.is_sorted():
+    if not (can_partition and size > length) and groups.is_sorted():
         return GROUPED
-    if not is_narrow:
-        return DIRECT if n_totals <= _L2_TOTALS and 8 * size <= length else GROUPED
-    if n_totals <= _L2_TOTALS or (n_totals <= _L3_TOTALS and size <= length):
+    if width > _NARROW:
+        fits = n_totals <= _CACHED_TOTALS and 4 * size <= length
+        return DIRECT if fits and data.shape[-2] == length else GROUPED
+    if n_totals <= _CACHED_TOTALS // 8 or (n_totals <= _CACHED_TOTALS and size <= length):
         return DIRECT
-    return PARTITIONED if is_plain and data.ndim < 3 else DIRECT
+    if can_partition:
+        return PARTITIONED
+    return DIRECT if width == 1 and n_totals <= 4 * _CACHED_TOTALS else GROUPED

@@ -18,7 +18,7 @@ except ModuleNotFoundError as error:
 
 # Each comes after those that it cimports.
 _MODULES = (
-    *("pool", "tables", "index", "keys", "terms", "results", "partition", "sorting"),
+    *("pool", "flags", "tables", "index", "keys", "terms", "results", "partition", "sorting"),
     *("direct", "tiles", "grouped", "entrywise", "move", "merge"),
 )
 

@@ -13,6 +13,7 @@ cdef enum:
     MAX_WIDTH = 512  # columns handled at a time
     BUFFER_BYTES = 32768
     CACHE_LINE = 64
+    CACHED_BYTES = 524288  # a table up to this size stays in the L2 cache without prefetching
     GRAIN = 32768  # items that are worth a task of their own
 
 # What a task returns. The flags of all tasks are or-ed.
@@ -54,3 +55,4 @@ cdef inline void prefetch_bytes(const void* base, intp offset, intp n_bytes) noe
     cdef intp line
     for line in range(ceil_div(n_bytes, CACHE_LINE)):
         sk_prefetch(<uintptr_t>base + offset + line * CACHE_LINE)
+    sk_prefetch(<uintptr_t>base + offset + n_bytes - 1)  # few rows begin on a cache line

@@ -1,4 +1,4 @@
-"""Kernels with one result per entry: transformed terms, running sums and dot products."""
+"""Kernels with one result per entry: transformed terms, running totals, dot products, sums."""
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
@@ -12,6 +12,7 @@ from sparsekit._kernels.common cimport (
     GRAIN,
     MAX_WIDTH,
     OK,
+    Kind,
     ceil_div,
     intp,
     prefetch_bytes,
@@ -22,8 +23,19 @@ from sparsekit._kernels.common cimport (
 from sparsekit._kernels.index cimport Index, Keys, load_keys
 from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, run, slot, workers_for
 from sparsekit._kernels.reducers cimport PROD, SUM, Op
-from sparsekit._kernels.results cimport fill_identity
-from sparsekit._kernels.tables cimport Lane, Rows, Table, count_lanes, describe, lane_at, store
+from sparsekit._kernels.results cimport absorb, fill_identity
+from sparsekit._kernels.tables cimport (
+    Lane,
+    Rows,
+    Table,
+    address,
+    count_lanes,
+    describe,
+    is_plain_block,
+    lane_at,
+    load,
+    store,
+)
 from sparsekit._kernels.terms cimport (
     ROWS_AHEAD,
     Source,
@@ -183,8 +195,8 @@ cdef void add_dots(
     cdef intp i, h, at, begin, end, row_bytes = lane.width * sizeof(work_t)
     cdef work_t product
     for i in range(n):
-        prefetch_bytes(left[i + ROWS_AHEAD], 0, row_bytes + 48)
-        prefetch_bytes(right[i + ROWS_AHEAD], 0, row_bytes + 48)
+        prefetch_bytes(left[i + ROWS_AHEAD], 0, row_bytes)
+        prefetch_bytes(right[i + ROWS_AHEAD], 0, row_bytes)
         begin = 0
         for h in range(heads.column, heads.column + heads.width):
             end = head_end(lane, head_width, h)
@@ -248,3 +260,36 @@ def dot_products(Terms left not None, Terms right not None, cnp.ndarray out not 
     )
     assert job.n_heads and width % job.n_heads == 0
     return run(dot_task, &job, ceil_div(n, job.piece_length))
+
+
+cdef struct Addition:
+    Table total, addend
+
+
+cdef int add_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Addition* job = <Addition*>context
+    cdef uint64_t buffer[BLOCK]
+    cdef Kind kind = job.total.kind
+    cdef Lane lane = Lane(0, 0, 1)
+    cdef intp n, start = task * GRAIN, stop = min(start + GRAIN, job.total.n_rows)
+    cdef bint is_plain = is_plain_block(&job.addend, lane, kind)
+    cdef const void* addend = buffer
+    while start < stop:
+        n = stop - start if is_plain else min(<intp>BLOCK, stop - start)
+        if is_plain:
+            addend = address(&job.addend, lane, start)
+        else:
+            load(&job.addend, lane, Rows(start, NULL, n), kind, buffer)
+        absorb(SUM, kind, address(&job.total, lane, start), addend, n)
+        start += n
+    return OK
+
+
+def add_into(cnp.ndarray total not None, cnp.ndarray addend not None):
+    """Do `total += addend` for 1-D arrays. `total` is a C array of a work type."""
+    cdef Addition job
+    describe(total, &job.total)
+    describe(addend, &job.addend)
+    assert cnp.PyArray_ISCARRAY(total) and job.total.item_size == work_size(job.total.kind)
+    assert cnp.PyArray_SAMESHAPE(total, addend) and cnp.PyArray_NDIM(total) == 1
+    run(add_task, &job, ceil_div(job.total.n_rows, GRAIN))

@@ -11,6 +11,7 @@ from libc.stdint cimport uint64_t
 from sparsekit._kernels.common cimport (
     BAD_INDEX,
     BLOCK,
+    CACHED_BYTES,
     GRAIN,
     MAX_WIDTH,
     OK,
@@ -57,11 +58,12 @@ cdef struct Job:
     const Source* weighted  # the terms as given
     Source source  # without their weights, if the tiles apply those
     bint tiles_weigh
+    bint prefetches
     const Sink* sink
     const intp* offsets
     Kind kind  # of partial totals
     intp n_pieces
-    Slots partials  # per task: the end of a segment begun earlier, and the start of an unfinished one
+    Slots partials  # per task: the end of a segment begun earlier, the start of an unfinished one
 
 cdef struct Cut:
     intp segment, position
@@ -102,7 +104,7 @@ cdef int fold_batch(
     cdef intp s, j, start = offsets[0], n = offsets[n_segments] - start
     cdef Batch batch = Batch(
         offsets, n_segments, lane, NULL, &stage.pointers[0], NULL, job.weighted.head_width, out,
-        stride,
+        stride, job.prefetches,
     )
     if job.source.transform != IDENTITY:
         for s in range(n_segments):
@@ -128,7 +130,8 @@ cdef int reduce_short(Worker* worker, intp segment, intp n_segments) noexcept no
     cdef Kind work = worker.job.source.work
     cdef double counts[BLOCK]
     cdef intp s
-    if has_plain_rows(&sink.out, work) and not (sink.rows or sink.merge or sink.divide != BY_NOTHING):
+    cdef bint is_final = sink.divide == BY_NOTHING and not (sink.rows or sink.merge or sink.counts)
+    if is_final and has_plain_rows(&sink.out, work):
         return fold_batch(
             worker, segment, offsets, n_segments, address(&sink.out, worker.lane, segment),
             sink.out.row_stride,
@@ -186,7 +189,8 @@ cdef int piece_task(void* context, intp task, intp number) noexcept nogil:
     cdef uint64_t totals[MAX_WIDTH]
     cdef Worker worker
     start_worker(&worker, job, lane_at(&job.source.data, task // job.n_pieces))
-    cdef Cut begin = find_cut(job, task % job.n_pieces), end = find_cut(job, task % job.n_pieces + 1)
+    cdef Cut begin = find_cut(job, task % job.n_pieces)
+    cdef Cut end = find_cut(job, task % job.n_pieces + 1)
     cdef intp row_bytes = worker.lane.width * work_size(job.source.work)
     cdef intp most_segments = min(<intp>BLOCK, TOTALS_BYTES // row_bytes)
     cdef intp stop, last, limit, segment = begin.segment
@@ -257,6 +261,10 @@ def reduce(Terms terms not None, cnp.ndarray offsets not None, Results results n
     )
     if job.tiles_weigh:
         job.source.head_width = 0
+    job.prefetches = (
+        is_read_in_place(&job.source)
+        and job.source.data.n_rows * abs(job.source.data.row_stride) > CACHED_BYTES
+    )
 
     cdef intp cost = job.offsets[n_segments] + n_segments
     cdef intp n_grains = cost * (width + 3) * job.source.data.n_planes // (4 * GRAIN)

@@ -1,5 +1,11 @@
-from sparsekit._kernels.common cimport intp
+from libc.stdint cimport int32_t, int64_t
+
+from sparsekit._kernels.common cimport INT32, INT64, intp
 from sparsekit._kernels.tables cimport Table
+
+ctypedef fused id_t:
+    int32_t
+    int64_t
 
 cdef struct Axis:
     Table coordinates
@@ -11,6 +17,7 @@ cdef struct Keys:
     intp length
     intp size
     bint drop
+    bint is_packed  # a C array of 2-D or 3-D points, in a shape of under 2**31 cells
 
 cdef class Index:
     cdef Keys keys
@@ -20,3 +27,11 @@ cdef class Index:
     cdef readonly tuple origin
 
 cdef int load_keys(const Keys* keys, intp start, intp n, intp dropped, intp* out) noexcept nogil
+
+
+cdef inline const Table* plain_ids(const Keys* keys) noexcept nogil:
+    """Return the ids if they are a C array of int32 or int64 that need only be checked."""
+    cdef const Table* ids = &keys.axes.coordinates
+    if keys.n_axes != 1 or keys.drop or ids.swapped or not ids.aligned:
+        return NULL
+    return ids if ids.row_stride == ids.item_size and ids.kind in (INT32, INT64) else NULL

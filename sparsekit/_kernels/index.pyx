@@ -1,22 +1,23 @@
 """Read ids and coordinates as checked flat keys.
 
-`load_keys` is the only way in which a kernel reads a caller's indices. It checks the very value
-that it hands on, so not even an array that another thread is changing can lead a kernel astray.
+`load_keys` checks the very value that it hands on, as must any loop that reads `plain_ids`. So not
+even an array that another thread is changing can lead a kernel astray.
 """
 
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport INT32_MAX, UINT32_MAX, int32_t, int64_t, uint32_t, uint64_t
 
-from sparsekit._kernels.common cimport BAD_INDEX, BLOCK, INT32, INT64, OK, intp, prefetch_bytes
+from sparsekit._kernels.common cimport BAD_INDEX, BLOCK, INT32, INT64, OK, intp
+from sparsekit._kernels.reducers cimport Columns2, Columns3
 from sparsekit._kernels.tables cimport Lane, Rows, Table, describe, load
 
 cnp.import_array()
 
-ctypedef fused coordinate_t:
-    int32_t
-    int64_t
+ctypedef fused depth_t:
+    Columns2
+    Columns3
 
 
 @cython.final
@@ -34,7 +35,9 @@ cdef class Index:
         cdef Table* table
         cdef bint is_tuple = type(columns) is tuple
         self.columns, self.limits, self.origin = columns, limits, origin
-        self.keys = Keys(&self.only_axis, n_axes, len(columns[0] if is_tuple else columns), 1, drop)
+        self.keys = Keys(
+            &self.only_axis, n_axes, len(columns[0] if is_tuple else columns), 1, drop, False
+        )
         if n_axes > 1:
             self.keys.axes = <Axis*>PyMem_Malloc(n_axes * sizeof(Axis))
             if self.keys.axes == NULL:
@@ -49,6 +52,8 @@ cdef class Index:
             self.keys.axes[a].limit = limits[a]
             with cython.overflowcheck(True):
                 self.keys.size = self.keys.size * self.keys.axes[a].limit
+        if not is_tuple and 2 <= n_axes <= 3 and 0 < self.keys.size <= INT32_MAX:
+            self.keys.is_packed = cnp.PyArray_IS_C_CONTIGUOUS(columns)
 
     def __dealloc__(self):
         if self.keys.axes != &self.only_axis:
@@ -67,45 +72,76 @@ cdef class Index:
 
 
 cdef inline bint append_axis(
-    const coordinate_t* coordinates, intp step, intp n, intp limit, bint is_first, intp* keys
+    const id_t* coordinates, intp step, intp n, const Keys* keys, intp axis, intp* out
 ) noexcept nogil:
-    """Extend `keys` by one axis, and tell whether all of its coordinates were in range."""
-    cdef int64_t value, signs = 0
-    cdef intp i
+    """Extend the keys in `out` by one axis, and tell whether its coordinates were all in range."""
+    cdef intp i, limit = keys.axes[axis].limit
+    cdef id_t value, signs = 0, last = min(limit - 1, INT32_MAX) if id_t is int32_t else limit - 1
+    cdef bint is_narrow = 0 < keys.size <= UINT32_MAX  # AVX2 multiplies only 32-bit numbers well
     for i in range(n):
         value = coordinates[i * step]
-        signs |= value | limit - 1 - value  # negative unless 0 <= value < limit
-        keys[i] = value if is_first else keys[i] * limit + value
+        signs |= value | last - value  # negative unless 0 <= value <= last
+        if axis == 0:
+            out[i] = value
+        elif is_narrow:
+            out[i] = <uint64_t><uint32_t>out[i] * <uint32_t>limit + value
+        else:
+            out[i] = out[i] * limit + value
     return signs >= 0
 
 
 cdef inline bint append_in_place(
-    const coordinate_t* coordinates, intp step, intp n, intp limit, bint is_first, intp* keys
+    const id_t* coordinates, intp step, intp n, const Keys* keys, intp axis, intp* out
 ) noexcept nogil:
-    if step != 1:
-        return append_axis(coordinates, step, n, limit, is_first, keys)
-    prefetch_bytes(coordinates, n * sizeof(coordinate_t), n * sizeof(coordinate_t))
-    return append_axis(coordinates, 1, n, limit, is_first, keys)
+    if step == 1:
+        return append_axis(coordinates, 1, n, keys, axis, out)
+    return append_axis(coordinates, step, n, keys, axis, out)
+
+
+cdef inline bint load_packed(
+    depth_t* depth, const id_t* coordinates, intp n, const Keys* keys, intp* out
+) noexcept nogil:
+    """Flatten the rows of a C array of points, in a shape of under 2**31 cells, in one pass."""
+    cdef id_t x, y, z, signs = 0
+    cdef id_t n_x = keys.axes[0].limit, n_y = keys.axes[1].limit
+    cdef id_t n_z = keys.axes[2].limit if depth_t is Columns3 else 1
+    cdef intp i
+    for i in range(n):
+        x, y = coordinates[i * sizeof(depth_t)], coordinates[i * sizeof(depth_t) + 1]
+        z = coordinates[i * sizeof(depth_t) + 2] if depth_t is Columns3 else 0
+        signs |= x | n_x - 1 - x | y | n_y - 1 - y | z | n_z - 1 - z
+        out[i] = (<uint32_t>x * <uint32_t>n_y + <uint32_t>y) * <uint32_t>n_z + <uint32_t>z
+    return signs >= 0
+
+
+cdef bint load_points(const id_t* coordinates, intp n, const Keys* keys, intp* out) noexcept nogil:
+    if keys.n_axes == 2:
+        return load_packed(<Columns2*>NULL, coordinates, n, keys, out)
+    return load_packed(<Columns3*>NULL, coordinates, n, keys, out)
 
 
 cdef bint load_valid(const Keys* keys, intp start, intp n, intp* out) noexcept nogil:
     cdef int64_t widened[BLOCK]
     cdef const Table* table
     cdef const char* first
-    cdef intp a, limit, stride
+    cdef intp a, stride
     cdef bint is_native, valid
     for a in range(keys.n_axes):
-        table, limit = &keys.axes[a].coordinates, keys.axes[a].limit
+        table = &keys.axes[a].coordinates
         stride = table.row_stride
         first = table.data + start * stride
         is_native = table.aligned and not table.swapped
         if is_native and table.kind == INT64:
-            valid = append_in_place(<const int64_t*>first, stride // 8, n, limit, a == 0, out)
+            if keys.is_packed:
+                return load_points(<const int64_t*>first, n, keys, out)
+            valid = append_in_place(<const int64_t*>first, stride // 8, n, keys, a, out)
         elif is_native and table.kind == INT32:
-            valid = append_in_place(<const int32_t*>first, stride // 4, n, limit, a == 0, out)
+            if keys.is_packed:
+                return load_points(<const int32_t*>first, n, keys, out)
+            valid = append_in_place(<const int32_t*>first, stride // 4, n, keys, a, out)
         else:
             load(table, Lane(0, 0, 1), Rows(start, NULL, n), INT64, widened)
-            valid = append_axis(&widened[0], 1, n, limit, a == 0, out)
+            valid = append_axis(&widened[0], 1, n, keys, a, out)
         if not valid:
             return False
     return True

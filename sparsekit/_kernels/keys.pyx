@@ -15,6 +15,7 @@ from sparsekit._kernels.common cimport (
     ceil_div,
     intp,
 )
+from sparsekit._kernels.flags cimport find_set
 from sparsekit._kernels.index cimport Axis, Index, Keys, load_keys
 from sparsekit._kernels.pool cimport run
 from sparsekit._kernels.tables cimport Lane, Rows, Table, describe, load, store
@@ -50,7 +51,7 @@ cdef int pass_task(void* context, intp task, intp worker) noexcept nogil:
     cdef int status = OK
     if start and load_keys(job.keys, start - 1, 1, job.dropped, &last):
         return BAD_INDEX
-    while start < stop:
+    while start < stop and not status & BAD_INDEX:
         n = min(<intp>BLOCK, stop - start)
         if load_keys(job.keys, start, n, job.dropped, keys):
             return BAD_INDEX
@@ -151,17 +152,17 @@ cdef struct Offsets:
 cdef int write_offsets(void* state, intp start, intp* keys, intp n) noexcept nogil:
     cdef const Offsets* out = <Offsets*>state
     cdef intp* offsets = out.offsets
-    cdef intp changes[BLOCK + 1]
+    cdef intp changes[BLOCK]
+    cdef uint8_t flags[BLOCK]
     cdef intp i, at, segment, n_changes = 0, before = (keys - 1)[0]
     if find_order(NULL, start, keys, n) & FALLS:
-        return FALLS
+        return BAD_INDEX
     if start % GRAIN == 0:
         out.edges[2 * (start // GRAIN)] = before
     out.edges[2 * (start // GRAIN) + 1] = keys[n - 1]
     if before != keys[n - 1]:
-        for i in range(n):
-            changes[n_changes] = i
-            n_changes += keys[i] != keys[i - 1]
+        write_changes(flags, 0, keys, n)
+        n_changes = find_set(flags, n, changes)
     for i in range(n_changes):
         at = changes[i]
         offsets[keys[at]] = start + at

@@ -7,8 +7,8 @@ directives = [
 # Each file is translated once, and the result is compiled once per CPU build.
 sources = {}
 foreach name : [
-  'cpu', 'direct', 'entrywise', 'grouped', 'index', 'keys', 'merge', 'move', 'partition', 'pool',
-  'results', 'sorting', 'tables', 'terms', 'tiles',
+  'cpu', 'direct', 'entrywise', 'flags', 'grouped', 'index', 'keys', 'merge', 'move', 'partition',
+  'pool', 'results', 'sorting', 'tables', 'terms', 'tiles',
 ]
   sources += {
     name: custom_target(
@@ -33,6 +33,8 @@ numpy_include = run_command(
   py, '-c', 'import numpy; print(numpy.get_include())', check: true,
 ).stdout().strip()
 
+assert(host_machine.endian() == 'little', 'the kernels need a little-endian machine')
+
 cc = meson.get_compiler('c')
 kernel_dependency = declare_dependency(
   include_directories: '.',
@@ -47,6 +49,7 @@ kernel_dependency = declare_dependency(
   ] + cc.get_supported_arguments(
     '-Wno-unused-function',  # fused types generate combinations that nothing calls
     '-Wno-tautological-compare',  # the test for NaN, on integers
+    '-fno-tree-loop-distribute-patterns',  # would clear a tile's totals by memset
     '-fno-loop-unroll-and-jam',  # would push a tile's totals out of the registers
   ),
 )
@@ -54,6 +57,12 @@ kernel_dependency = declare_dependency(
 py.extension_module(
   'cpu', sources['cpu'], dependencies: kernel_dependency, install: true, subdir: 'sparsekit/_kernels',
 )
+
+# GCC unrolls short loops before it would vectorise them, and then leaves them scalar.
+has_tiles = ['direct', 'entrywise', 'flags', 'move', 'tiles']
+tile_flags = cc.get_id() == 'gcc' ? ['-fdisable-tree-cunrolli'] : []
+# These loops take a cycle or two per item, so the loop's own branch counts.
+has_scalar_loops = ['direct', 'index', 'keys', 'move', 'partition', 'sorting', 'terms']
 
 builds = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
@@ -63,7 +72,10 @@ foreach build, flags : builds
   foreach name, source : sources
     if name != 'cpu'
       py.extension_module(
-        name, source, c_args: flags, dependencies: kernel_dependency, build_subdir: build,
+        name, source,
+        c_args: flags + (name in has_tiles ? tile_flags : [])
+          + (name in has_scalar_loops ? ['-funroll-loops'] : []),
+        dependencies: kernel_dependency, build_subdir: build,
         install: true, subdir: 'sparsekit/_kernels' / build,
       )
     endif

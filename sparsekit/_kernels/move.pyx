@@ -10,6 +10,7 @@ from sparsekit._kernels.common cimport (
     BAD_INDEX,
     BLOCK,
     CACHE_LINE,
+    CACHED_BYTES,
     GRAIN,
     OK,
     ceil_div,
@@ -18,14 +19,14 @@ from sparsekit._kernels.common cimport (
     share,
     sk_prefetch,
 )
+from sparsekit._kernels.flags cimport find_set
 from sparsekit._kernels.index cimport Index, Keys, load_keys
 from sparsekit._kernels.items cimport Items, copy_items, items_from, items_of
-from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, run, workers_for
+from sparsekit._kernels.pool cimport Slots, allocate_slots, run, workers_for
 
 cnp.import_array()
 
 cdef enum:
-    CACHED_BYTES = 1 << 20  # a table up to this size is not worth prefetching
     BYTES_AHEAD = 2048
 
 cdef struct Indexed:
@@ -33,6 +34,7 @@ cdef struct Indexed:
     Items table
     Items entries
     intp n_tasks
+    bint is_distinct
 
 
 cdef void copy_prefetching(
@@ -48,7 +50,6 @@ cdef void copy_prefetching(
         length = min(n_ahead, n - start)
         for i in range(start + length, min(start + length + n_ahead, n)):
             prefetch_bytes(table.data, rows[i] * table.stride, n_bytes)
-            sk_prefetch(<uintptr_t>table.data + rows[i] * table.stride + n_bytes - 1)
         if to_table:
             copy_items(table, rows + start, entries, at + start, length)
         else:
@@ -81,7 +82,7 @@ cdef int take_task(void* context, intp task, intp worker) noexcept nogil:
 
 
 cdef Indexed start_job(cnp.ndarray table, Index index, cnp.ndarray entries) except *:
-    cdef Indexed job = Indexed(&index.keys, items_of(table), items_of(entries), 1)
+    cdef Indexed job = Indexed(&index.keys, items_of(table), items_of(entries), 1, False)
     assert len(table) == job.keys.size and len(entries) == job.keys.length
     assert job.table.size == job.entries.size
     job.n_tasks = min(job.keys.length, 1 + job.keys.length * (job.table.size + 16) // (8 * GRAIN))
@@ -96,15 +97,22 @@ def take(cnp.ndarray table not None, Index index not None, cnp.ndarray out not N
 
 
 cdef int put_task(void* context, intp task, intp worker) noexcept nogil:
-    """Read all keys and write those in one range of rows, so that the last write always wins."""
+    """Read all keys and write those in one range of rows, so that the last write always wins.
+
+    Distinct keys are simply shared out.
+    """
     cdef const Indexed* job = <Indexed*>context
     cdef intp rows[BLOCK]
     cdef intp at[BLOCK]
-    cdef intp low = share(job.keys.size, task, job.n_tasks)
-    cdef uint64_t span = share(job.keys.size, task + 1, job.n_tasks) - low
-    cdef intp i, n, row, n_mine, start = 0
-    while start < job.keys.length:
-        n, n_mine = min(<intp>BLOCK, job.keys.length - start), 0
+    cdef intp i, n, row, n_mine, start = 0, stop = job.keys.length, low = 0
+    cdef uint64_t span = job.keys.size
+    if job.is_distinct:
+        start, stop = share(stop, task, job.n_tasks), share(stop, task + 1, job.n_tasks)
+    else:
+        low = share(job.keys.size, task, job.n_tasks)
+        span = share(job.keys.size, task + 1, job.n_tasks) - low
+    while start < stop:
+        n, n_mine = min(<intp>BLOCK, stop - start), 0
         if load_keys(job.keys, start, n, -1, rows):
             return BAD_INDEX
         for i in range(n):
@@ -119,11 +127,16 @@ cdef int put_task(void* context, intp task, intp worker) noexcept nogil:
     return OK
 
 
-def put(cnp.ndarray table not None, Index index not None, cnp.ndarray entries not None):
+def put(
+    cnp.ndarray table not None, Index index not None, cnp.ndarray entries not None,
+    bint is_distinct=False,
+):
     """Do `table[index] = entries` and return a status. A bad key leaves the table part written."""
     cdef Indexed job = start_job(table, index, entries)
     assert cnp.PyArray_ISWRITEABLE(table)
-    job.n_tasks = workers_for(job.n_tasks)
+    job.is_distinct = is_distinct
+    if not is_distinct:
+        job.n_tasks = workers_for(job.n_tasks)
     return run(put_task, &job, job.n_tasks)
 
 
@@ -171,21 +184,6 @@ cdef int count_task(void* context, intp task, intp worker) noexcept nogil:
     return OK
 
 
-cdef inline intp find_set(const uint8_t* flags, intp n, intp* positions) noexcept nogil:
-    cdef uint64_t eight
-    cdef intp i, first, n_set = 0
-    for first in range(0, n - 7, 8):
-        memcpy(&eight, flags + first, 8)
-        if eight:
-            for i in range(first, first + 8):
-                positions[n_set] = i
-                n_set += flags[i] != 0
-    for i in range(n & -8, n):
-        positions[n_set] = i
-        n_set += flags[i] != 0
-    return n_set
-
-
 cdef int compress_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Compress* job = <Compress*>context
     cdef intp positions[BLOCK]
@@ -205,6 +203,10 @@ cdef int compress_task(void* context, intp task, intp worker) noexcept nogil:
                     (<intp*>out.data)[i] = start + positions[i]
             else:
                 copy_items(out, NULL, items_from(source, start), positions, n)
+                if source.stride <= 16 and n > BLOCK // 16:
+                    source = items_from(source, start)
+                    prefetch_bytes(source.data, BLOCK * source.stride, BLOCK * source.stride)
+                    prefetch_bytes(out.data, n * out.size, n * out.size)
         done += n
         start += BLOCK
     return OK if done == end else BAD_INDEX

@@ -8,10 +8,19 @@ piece, and keeps the order of the input.
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 import numpy as np
 
-from sparsekit._kernels.common cimport BAD_INDEX, BLOCK, OK, bit_length, ceil_div, intp
+from sparsekit._kernels.common cimport (
+    BAD_INDEX,
+    BLOCK,
+    OK,
+    bit_length,
+    ceil_div,
+    intp,
+    prefetch_bytes,
+)
 from sparsekit._kernels.index cimport Index, Keys, load_keys
 from sparsekit._kernels.items cimport copy_items, items_from, items_of
 from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, slot, workers_for
@@ -21,11 +30,23 @@ cnp.import_array()
 cdef enum:
     MAX_BUCKET_BITS = 9
     MIN_PIECE = 16384
-    RUN_LENGTH = 128  # wanted of an average run, to be worth a jump in memory
+    RUN_LENGTH = 64  # wanted of an average run, to be worth a jump in memory
 
 ctypedef fused unsigned_t:
     uint32_t
     uint64_t
+
+ctypedef struct Bytes4:
+    char bytes[4]
+ctypedef struct Bytes8:
+    char bytes[8]
+ctypedef struct Place:  # stands for any other payload, which is moved once its place is known
+    intp at
+
+ctypedef fused payload_t:
+    Bytes4
+    Bytes8
+    Place
 
 cdef struct Job:
     const Keys* keys
@@ -82,7 +103,8 @@ cdef class Partition:
 
 
 cdef inline void place(
-    const uint64_t* keys, intp n, int shift, int32_t* cursors, unsigned_t* low_keys, intp* places
+    const uint64_t* keys, intp n, int shift, int32_t* cursors, unsigned_t* low_keys,
+    const payload_t* payload, payload_t* out,
 ) noexcept nogil:
     cdef uint64_t key, mask = (1ULL << shift) - 1
     cdef intp i, at
@@ -91,15 +113,38 @@ cdef inline void place(
         at = cursors[key >> shift]
         cursors[key >> shift] = at + 1
         low_keys[at] = <unsigned_t>(key & mask)
-        places[i] = at
+        if payload_t is Place:
+            out[i].at = at
+        else:
+            memcpy(out + at, payload + i, sizeof(payload_t))
 
 
-cdef inline void put_positions(
-    unsigned_t* out, const intp* places, intp first, intp n
+cdef void place_block(
+    const Job* job, intp first, intp start, const uint64_t* keys, intp n, int32_t* cursors,
+    unsigned_t* low_keys,
 ) noexcept nogil:
+    """Move a block that is `start` entries into the piece that begins at `first`."""
+    cdef intp buffer[BLOCK]
+    cdef Items out = items_from(job.buckets.payload, first)
+    cdef Items source = Items(<char*>buffer, out.size, out.size)
+    cdef int shift = job.buckets.shift
     cdef intp i
-    for i in range(n):
-        out[places[i]] = <unsigned_t>(first + i)
+    if job.payload.data:
+        source = items_from(job.payload, first + start)
+    elif out.size == 4:
+        for i in range(n):
+            (<uint32_t*>buffer)[i] = first + start + i
+    else:
+        for i in range(n):
+            buffer[i] = first + start + i
+    if source.stride == source.size == 4:
+        place(keys, n, shift, cursors, low_keys, <Bytes4*>source.data, <Bytes4*>out.data)
+    elif source.stride == source.size == 8:
+        place(keys, n, shift, cursors, low_keys, <Bytes8*>source.data, <Bytes8*>out.data)
+    else:
+        place(keys, n, shift, cursors, low_keys, <Place*>NULL, <Place*>buffer)
+        if source.stride:
+            copy_items(out, buffer, source, NULL, n)
 
 
 cdef int split_piece(void* context, intp piece, intp worker) noexcept nogil:
@@ -108,7 +153,6 @@ cdef int split_piece(void* context, intp piece, intp worker) noexcept nogil:
     cdef uint64_t* keys = <uint64_t*>slot(&job.scratch, worker)
     cdef int32_t* bounds = buckets.bounds + piece * (buckets.n_buckets + 1)
     cdef int32_t cursors[(1 << MAX_BUCKET_BITS) + 1]
-    cdef intp places[BLOCK]
     cdef int shift = buckets.shift
     cdef intp first = piece * buckets.piece_length
     cdef intp length = min(buckets.piece_length, job.keys.length - first)
@@ -124,6 +168,9 @@ cdef int split_piece(void* context, intp piece, intp worker) noexcept nogil:
         n = min(<intp>BLOCK, length - start)
         if load_keys(job.keys, first + start, n, dropped, <intp*>keys + start):
             return BAD_INDEX
+        # Fetched in sequence now, the output will be in the cache for the scattered writes.
+        prefetch_bytes(low_keys.data, start * low_keys.stride, n * low_keys.stride)
+        prefetch_bytes(payload.data, start * payload.stride, n * payload.stride)
         for i in range(start, start + n):
             cursors[keys[i] >> shift] += 1
     for i in range(buckets.n_buckets + 1):
@@ -135,14 +182,7 @@ cdef int split_piece(void* context, intp piece, intp worker) noexcept nogil:
         start = block * BLOCK
         n = min(<intp>BLOCK, length - start)
         if low_keys.size == 4:
-            place(keys + start, n, shift, cursors, <uint32_t*>low_keys.data, places)
+            place_block(job, first, start, keys + start, n, cursors, <uint32_t*>low_keys.data)
         else:
-            place(keys + start, n, shift, cursors, <uint64_t*>low_keys.data, places)
-        if job.payload.data:
-            if job.payload.stride:
-                copy_items(payload, places, items_from(job.payload, first + start), NULL, n)
-        elif payload.size == 4:
-            put_positions(<uint32_t*>payload.data, places, first + start, n)
-        else:
-            put_positions(<uint64_t*>payload.data, places, first + start, n)
+            place_block(job, first, start, keys + start, n, cursors, <uint64_t*>low_keys.data)
     return OK

@@ -15,6 +15,7 @@ cdef struct Sink:
     bint dry_run
     Divide divide
     Table divisors  # a column per head
+    double* counts  # NULL, or where to write each segment's count
 
 cdef class Results:
     cdef Sink sink
@@ -28,4 +29,4 @@ cdef int emit(
 
 
 cdef inline bint needs_counts(const Sink* sink) noexcept nogil:
-    return sink.divide == BY_COUNT or sink.divide == BY_ROOT_OF_COUNT
+    return sink.counts != NULL or sink.divide == BY_COUNT or sink.divide == BY_ROOT_OF_COUNT

@@ -5,6 +5,7 @@ cimport numpy as cnp
 from cython cimport floating
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
 
 from sparsekit._kernels.common cimport (
     BLOCK,
@@ -66,15 +67,16 @@ cdef class Results:
 
     Segment s goes to row `rows[s]`; these must be distinct and valid. With `merge` the totals are
     combined with what `out` holds, and rows that get no term are not touched. `divisors` has a
-    column per head and stands in for the counts. A dry run only reports whether the results fit.
+    column per head and stands in for the counts. `counts`, of float64, receives those. A dry run
+    only reports whether the results fit.
     """
 
     def __cinit__(
         self, cnp.ndarray out not None, str reduction, cnp.ndarray rows=None, bint merge=False,
-        cnp.ndarray divisors=None, bint dry_run=False,
+        cnp.ndarray divisors=None, cnp.ndarray counts=None, bint dry_run=False,
     ):
         cdef Sink* sink = &self.sink
-        self.owners = (out, rows, divisors)
+        self.owners = (out, rows, divisors, counts)
         describe(out, &sink.out)
         assert cnp.PyArray_ISBEHAVED(out)
         sink.op, sink.divide = <tuple>REDUCTIONS[reduction]
@@ -90,6 +92,10 @@ cdef class Results:
             describe(divisors, &sink.divisors)
             assert sink.divisors.n_rows == sink.out.n_rows
             sink.divide = BY_TABLE
+        if counts is not None:
+            assert cnp.PyArray_ISCARRAY(counts) and counts.nbytes == 8 * sink.n_segments
+            assert not merge
+            sink.counts = <double*>cnp.PyArray_DATA(counts)
 
 
 cdef intp act(op_t* op, Action action, work_t* totals, Block block) noexcept nogil:
@@ -203,11 +209,15 @@ cdef int emit_batch(
     cdef uint64_t held[BATCH_ITEMS]
     cdef Table nowhere
     cdef intp i
+    if sink.counts and lane.plane == 0 == lane.column:
+        memcpy(sink.counts + rows.first, counts, rows.n * sizeof(double))
     if sink.rows or sink.merge:
         for i in range(rows.n):
             numbers[i] = rows.numbers[i] if rows.numbers else rows.first + i
         if sink.merge:
-            rows.n = act_on(sink.op, SQUEEZE, kind, Block(totals, NULL, &numbers[0], rows.n, lane.width))
+            rows.n = act_on(
+                sink.op, SQUEEZE, kind, Block(totals, NULL, &numbers[0], rows.n, lane.width)
+            )
         if sink.rows:
             for i in range(rows.n):
                 numbers[i] = sink.rows[numbers[i]]

@@ -75,7 +75,7 @@ cdef Kind kind_of(cnp.dtype dtype) except *:
         return <Kind>(common.INT8 + 2 * log_size + (dtype.kind == b"u"))
     if dtype.kind == b"f" and log_size <= 3:
         return common.FLOAT16 if log_size == 1 else <Kind>(common.FLOAT32 + log_size - 2)
-    if dtype.type.__name__ == "bfloat16":
+    if (<object>dtype).type.__name__ == "bfloat16":
         return common.BFLOAT16
     raise TypeError(f"no kernel for dtype {dtype}")
 

@@ -20,6 +20,7 @@ cdef struct Source:
     intp head_width  # 0: no weights
     Transform transform
     Table references
+    bint drops  # some segment numbers may be one past the last reference
 
 # Room for one block. It lives on the stack of the task that uses it.
 cdef struct Stage:

@@ -5,7 +5,7 @@ All of it happens a block at a time in the L1 cache, so none of these steps make
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 
 import numpy as np
 
@@ -16,12 +16,11 @@ from sparsekit._kernels.common cimport (
     OK,
     Kind,
     intp,
-    prefetch_bytes,
     work_size,
     work_t,
 )
 from sparsekit._kernels.floats cimport exp_nonpositive
-from sparsekit._kernels.index cimport Index, load_keys
+from sparsekit._kernels.index cimport Index, id_t, load_keys, plain_ids
 from sparsekit._kernels.tables cimport (
     Lane,
     Rows,
@@ -52,11 +51,13 @@ cdef class Terms:
 
     `weights` has a column per head, and the heads divide the data's columns evenly. A transform
     then combines each value with the item of `references` in the row of the value's segment.
+    `drops` says that some values may have no segment.
     """
 
     def __cinit__(
         self, cnp.ndarray data not None, cnp.dtype work not None, Index rows=None,
         cnp.ndarray weights=None, str transform=None, cnp.ndarray references=None,
+        bint drops=False,
     ):
         cdef Source* source = &self.source
         self.owners = (data, rows, weights, references)
@@ -74,6 +75,7 @@ cdef class Terms:
             assert source.head_width * source.weights.width == source.data.width
         if transform is not None:
             source.transform = TRANSFORMS[transform]
+            source.drops = drops
             describe(references, &source.references)
             assert source.references.n_rows and source.references.width == source.data.width
             assert source.references.n_planes == source.data.n_planes
@@ -114,13 +116,8 @@ def stacked(list arrays, cnp.dtype work, cnp.dtype item):
 cdef const char* view_or_load(
     const Table* table, Lane lane, Rows rows, Kind work, void* buffer
 ) noexcept nogil:
-    cdef const char* block
-    cdef intp n_bytes = rows.n * table.row_stride
     if rows.numbers == NULL and is_plain_block(table, lane, work):
-        block = address(table, lane, rows.first)
-        if lane.width == 1:
-            prefetch_bytes(block, n_bytes, n_bytes)
-        return block
+        return address(table, lane, rows.first)
     load(table, lane, rows, work, buffer)
     return <const char*>buffer
 
@@ -203,10 +200,51 @@ cdef void refine(
         apply_weights(values, weights, rows.n, lane, source.head_width, out)
         values = out
     if source.transform != IDENTITY:
-        for i in range(rows.n):
-            clipped[i] = min(segments[i], last)  # a dropped row's result is thrown away
-        load(&source.references, lane, Rows(0, clipped, rows.n), source.work, stage.extra)
+        if source.drops:
+            for i in range(rows.n):
+                clipped[i] = min(segments[i], last)  # a dropped row's result is thrown away
+            segments = clipped
+        load(&source.references, lane, Rows(0, segments, rows.n), source.work, stage.extra)
         apply_transform(source.transform, values, <work_t*>stage.extra, rows, lane.width, out)
+
+
+cdef bint gather_items(
+    const Source* source, const id_t* ids, intp n, const work_t* weights, work_t* out
+) noexcept nogil:
+    """Check, gather and weight a single column in one pass. Tell whether the ids were valid."""
+    cdef const work_t* items = <const work_t*>source.data.data
+    cdef uint64_t row, n_rows = source.rows.size
+    cdef intp i
+    for i in range(n):
+        row = <int64_t>ids[i]
+        if row >= n_rows:
+            return False
+        out[i] = items[row] * weights[i] if weights else items[row]
+    return True
+
+
+cdef bint gather_as(
+    const Source* source, const Table* ids, intp start, intp n, Stage* stage, work_t* out
+) noexcept nogil:
+    cdef const work_t* weights = NULL
+    if source.head_width:
+        weights = <const work_t*>stage_weights(source, Lane(0, 0, 1), start, n, stage)
+    if ids.item_size == 4:
+        return gather_items(source, <const int32_t*>ids.data + start, n, weights, out)
+    return gather_items(source, <const int64_t*>ids.data + start, n, weights, out)
+
+
+cdef const char* gather_column(
+    const Source* source, const Table* ids, intp start, intp n, Stage* stage
+) noexcept nogil:
+    cdef bint valid
+    if source.work == FLOAT32:
+        valid = gather_as(source, ids, start, n, stage, <float*>stage.values)
+    elif source.work == FLOAT64:
+        valid = gather_as(source, ids, start, n, stage, <double*>stage.values)
+    else:
+        valid = gather_as(source, ids, start, n, stage, <int64_t*>stage.values)
+    return <const char*>stage.values if valid else <const char*>NULL
 
 
 cdef const char* stage_block(
@@ -218,6 +256,11 @@ cdef const char* stage_block(
     """
     cdef Rows rows = Rows(start, NULL, n)
     if source.rows:
+        if (
+            source.data.width == 1 == source.data.n_planes and source.transform == IDENTITY
+            and is_plain_block(&source.data, lane, source.work) and plain_ids(source.rows)
+        ):
+            return gather_column(source, plain_ids(source.rows), start, n, stage)
         if load_keys(source.rows, start, n, 0, stage.numbers):
             return NULL
         rows.numbers = stage.numbers

@@ -13,5 +13,6 @@ cdef struct Batch:
     intp head_width
     char* out
     intp out_stride
+    bint prefetches
 
 cdef void fold(Op op, Kind work, const Batch* batch) noexcept nogil

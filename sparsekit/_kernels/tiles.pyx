@@ -4,7 +4,7 @@ A row is cut into tiles of a constant number of columns, and each tile runs down
 the segment. A single column is reduced along its length instead.
 """
 
-from libc.stdint cimport int64_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint64_t
 
 from sparsekit._kernels.common cimport (
     FLOAT32,
@@ -12,7 +12,6 @@ from sparsekit._kernels.common cimport (
     INT64,
     intp,
     prefetch_bytes,
-    sk_prefetch,
     work_t,
 )
 from sparsekit._kernels.reducers cimport (
@@ -45,8 +44,10 @@ ctypedef fused tile_t:
     Columns32
     Columns64
 
-cdef enum:
-    N_CHAINS = 16  # independent totals along one column
+ctypedef fused chains_t:
+    Columns8
+    Columns16
+    Columns32
 
 # The rows of one segment.
 cdef struct Segment:
@@ -54,6 +55,7 @@ cdef struct Segment:
     intp n
     const char* weights
     intp weight_step
+    bint prefetches
 
 
 cdef inline void fold_tile(
@@ -69,24 +71,21 @@ cdef inline void fold_tile(
         totals[c] = identity(op, out)
     if op_t is Sum and weights != NULL:
         for j in range(segment.n):
-            prefetch_tile(segment.pointers[j + ROWS_AHEAD], offset, n_bytes)
+            if segment.prefetches:
+                prefetch_bytes(segment.pointers[j + ROWS_AHEAD], offset, n_bytes)
             row = <const work_t*>(segment.pointers[j] + offset)
             weight = weights[j * segment.weight_step]
             for c in range(width):
                 totals[c] += weight * row[c]
     else:
         for j in range(segment.n):
-            prefetch_tile(segment.pointers[j + ROWS_AHEAD], offset, n_bytes)
+            if segment.prefetches:
+                prefetch_bytes(segment.pointers[j + ROWS_AHEAD], offset, n_bytes)
             row = <const work_t*>(segment.pointers[j] + offset)
             for c in range(width):
                 totals[c] = step(op, totals[c], row[c])
     for c in range(width):
         out[column + c] = totals[c]
-
-
-cdef inline void prefetch_tile(const char* row, intp offset, intp n_bytes) noexcept nogil:
-    prefetch_bytes(row, offset, n_bytes)
-    sk_prefetch(<uintptr_t>row + offset + n_bytes - 1)  # rows seldom begin on a cache line
 
 
 cdef inline void fold_columns(
@@ -118,7 +117,7 @@ cdef inline void fold_columns(
 cdef void fold_rows(op_t* op, const Batch* batch, work_t* out) noexcept nogil:
     cdef Lane lane = batch.lane, heads = Lane(0, 0, 1)
     cdef const intp* offsets = batch.offsets
-    cdef Segment segment = Segment(NULL, 0, NULL, 0)
+    cdef Segment segment = Segment(NULL, 0, NULL, 0, batch.prefetches)
     cdef intp s, h, first, column, end = lane.width
     if batch.weights:
         heads = heads_of(lane, batch.head_width)
@@ -137,45 +136,63 @@ cdef void fold_rows(op_t* op, const Batch* batch, work_t* out) noexcept nogil:
         out = <work_t*>(<char*>out + batch.out_stride)
 
 
-cdef inline work_t fold_long_run(op_t* op, const work_t* values, intp n) noexcept nogil:
-    """Reduce a multiple of N_CHAINS values."""
-    cdef work_t totals[N_CHAINS]
-    cdef intp j, c
-    for c in range(N_CHAINS):
-        totals[c] = values[c]
-    for j in range(1, n // N_CHAINS):
-        for c in range(N_CHAINS):
-            totals[c] = step(op, totals[c], values[j * N_CHAINS + c])
-    for c in range(8):
+cdef inline work_t fold_run(
+    op_t* op, chains_t* chains, const work_t* values, intp n
+) noexcept nogil:
+    """Reduce `n` values in independent chains. It reads on to a multiple of their number, and
+    masks the excess, since a branch on the length of a short run would often be mispredicted.
+    """
+    cdef work_t totals[32]
+    cdef work_t value, start = identity(op, values)
+    cdef int c, left = n, width = sizeof(chains_t)
+    for c in range(width):
+        value = values[c]
+        totals[c] = value if c < left else start
+    while left > width:
+        values += width
+        left -= width
+        for c in range(width):
+            value = values[c]
+            totals[c] = step(op, totals[c], value if c < left else start)
+    for c in range(16 if width > 16 else 0):
+        totals[c] = step(op, totals[c], totals[c + 16])
+    for c in range(8 if width > 8 else 0):
         totals[c] = step(op, totals[c], totals[c + 8])
     for c in range(4):
         totals[c] = step(op, totals[c], totals[c + 4])
-    return step(op, step(op, totals[0], totals[2]), step(op, totals[1], totals[3]))
+    value = step(op, step(op, totals[0], totals[2]), step(op, totals[1], totals[3]))
+    return step(op, start, value)
 
 
-cdef void fold_runs(op_t* op, const Batch* batch, work_t* out) noexcept nogil:
+cdef void fold_runs(op_t* op, chains_t* chains, const Batch* batch, work_t* out) noexcept nogil:
     cdef const work_t* values = <const work_t*>batch.values
     cdef const intp* offsets = batch.offsets
+    cdef intp s, j, n, n_chained, width = sizeof(chains_t), end = offsets[batch.n_segments]
     cdef work_t total
-    cdef intp s, j, n, n_chained
     for s in range(batch.n_segments):
         n = offsets[s + 1] - offsets[s]
-        n_chained = n & -N_CHAINS
-        total = identity(op, out)
-        if n_chained:
-            total = step(op, total, fold_long_run(op, values, n_chained))
-        for j in range(n & (N_CHAINS - 1)):
-            total = step(op, total, values[n_chained + j])
+        if offsets[s + 1] + width <= end:
+            total = fold_run(op, chains, values, n)
+        else:  # nothing may be read past the batch
+            n_chained = n & -width
+            total = fold_run(op, chains, values, n_chained) if n_chained else identity(op, out)
+            for j in range(n_chained, n):
+                total = step(op, total, values[j])
         out[0] = total
         out = <work_t*>(<char*>out + batch.out_stride)
         values += n
 
 
 cdef inline void fold_with(op_t* op, const Batch* batch, work_t* out) noexcept nogil:
-    if batch.lane.width == 1:
-        fold_runs(op, batch, out)
-    else:
+    cdef intp n_terms = batch.offsets[batch.n_segments] - batch.offsets[0]
+    if batch.lane.width > 1:
         fold_rows(op, batch, out)
+    elif n_terms <= 5 * batch.n_segments:
+        fold_runs(op, <Columns8*>NULL, batch, out)
+    elif n_terms <= 12 * batch.n_segments:
+        fold_runs(op, <Columns16*>NULL, batch, out)
+    else:
+        fold_runs(op, <Columns32*>NULL, batch, out)
 
 
 cdef void fold_as(Op op, const Batch* batch, work_t* out) noexcept nogil:

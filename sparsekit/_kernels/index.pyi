@@ -1,0 +1,23 @@
+from typing import Any
+
+from sparsekit._core.typing import Array, Shape
+
+class Index:
+    def __init__(
+        self,
+        columns: Array | tuple[Array, ...],
+        limits: Shape,
+        drop: bool = False,
+        origin: tuple[Any, ...] | None = None,
+    ) -> None: ...
+    def __len__(self) -> int: ...
+    @property
+    def columns(self) -> Any: ...
+    @property
+    def limits(self) -> Shape: ...
+    @property
+    def origin(self) -> tuple[Any, ...] | None: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def drop(self) -> bool: ...

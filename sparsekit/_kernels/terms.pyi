@@ -1,0 +1,16 @@
+from sparsekit._core.typing import Array, DType
+from sparsekit._kernels.index import Index
+
+class Terms:
+    def __init__(
+        self,
+        data: Array,
+        work: DType,
+        rows: Index | None = None,
+        weights: Array | None = None,
+        transform: str | None = None,
+        references: Array | None = None,
+        drops: bool = False,
+    ) -> None: ...
+
+def stacked(arrays: list[Array], work: DType, item: DType) -> Terms | None: ...
