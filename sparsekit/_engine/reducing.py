@@ -70,6 +70,8 @@ def reduce_into(
     else:
         kernel = grouped.reduce
         offsets, ordered_rows, weights = _in_segment_order(groups, rows, weights)
+        if merge and cells is None:
+            cells, offsets = _without_empty(offsets)
         arguments = Terms(data, work, ordered_rows, weights, transform, references), offsets
 
     status = 0
@@ -133,6 +135,14 @@ def _in_segment_order(
     else:
         rows = Index(moving.take_rows(rows.columns, order), rows.limits)
     return offsets, rows, None if weights is None else moving.take_rows(weights, order)
+
+
+def _without_empty(offsets: Array) -> tuple[Array, Array]:
+    """Return the segments that have terms, and their offsets."""
+    keep = np.ones(len(offsets), bool)
+    np.not_equal(offsets[1:], offsets[:-1], out=keep[:-1])
+    segments, offsets = moving.compress(keep, [None, offsets])
+    return segments[:-1], offsets
 
 
 def _reduce_complex(

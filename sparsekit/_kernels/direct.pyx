@@ -5,7 +5,7 @@ fixed order, or the input was partitioned and each bucket has totals for its own
 """
 
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from sparsekit._kernels.common cimport (
@@ -15,56 +15,44 @@ from sparsekit._kernels.common cimport (
     FLOAT32,
     FLOAT64,
     GRAIN,
-    INT64,
     MAX_WIDTH,
     OK,
     Kind,
     bit_length,
     ceil_div,
     intp,
-    prefetch_bytes,
     share,
-    sk_prefetch,
     work_size,
-    work_t,
 )
-from sparsekit._kernels.index cimport Index, Keys, id_t, load_keys, plain_ids
+from sparsekit._kernels.index cimport Index, Keys, load_keys, plain_ids
 from sparsekit._kernels.partition cimport Buckets, Partition, Run, find_run, keys_in, next_run
 from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, slot, workers_for
-from sparsekit._kernels.reducers cimport (
-    MIN,
-    PROD,
-    SUM,
-    AnyColumns,
-    Columns1,
-    Columns2,
-    Columns3,
-    Columns4,
-    Columns8,
-    Columns16,
-    Max,
-    Min,
-    Op,
-    Prod,
-    Sum,
-    op_t,
-    step,
-    total_kind,
-)
+from sparsekit._kernels.reducers cimport SUM, total_kind
 from sparsekit._kernels.results cimport Results, Sink, absorb, emit, fill_identity, needs_counts
-from sparsekit._kernels.tables cimport Lane, Rows, Table, count_lanes, is_plain_block, lane_at
+from sparsekit._kernels.tables cimport (
+    Lane,
+    Rows,
+    Table,
+    address,
+    count_lanes,
+    is_plain_block,
+    lane_at,
+)
 from sparsekit._kernels.terms cimport (
     IDENTITY,
-    ROWS_AHEAD,
+    MATCH_POSITION,
+    SQUARED_DEVIATION,
     Source,
     Stage,
     Terms,
+    Transform,
     block_length,
     is_read_in_place,
     stage_block,
     stage_pointers,
     stage_weights,
 )
+from sparsekit._kernels.totals cimport Block, add_block
 
 cnp.import_array()
 
@@ -73,21 +61,6 @@ cdef enum:
     TERMS_PER_TOTAL = 32  # in a piece, so that clearing and merging its totals costs little
     N_COPIES = 4
     MAX_COPIED_TOTALS = 64
-    BYTES_AHEAD = 2048
-
-ctypedef fused width_t:
-    Columns2
-    Columns3
-    Columns4
-    Columns8
-    AnyColumns
-
-ctypedef fused tile_t:
-    Columns1
-    Columns2
-    Columns4
-    Columns8
-    Columns16
 
 cdef struct Job:
     const Source* source
@@ -102,174 +75,65 @@ cdef struct Job:
     intp counts_offset  # in a slot; 0 if nothing is counted
     Slots totals
 
-cdef struct Block:
-    char* totals
-    double* counts  # may be NULL
-    const void* ids
-    intp id_size  # 4 is for a single column only
-    intp n, width
-    uint64_t n_valid
-    bint prefetches
-    const char** pointers  # NULL, or where the rows are if they are not in sequence
-    const char* weights  # NULL, or one for each of those rows
 
-
-cdef inline void add_term(op_t* op, char* totals, intp at, work_t term) noexcept nogil:
-    if work_t is float and op_t is Sum:
-        (<double*>totals)[at] += term
-    else:
-        (<work_t*>totals)[at] = step(op, (<work_t*>totals)[at], term)
-
-
-cdef int add_items(op_t* op, const id_t* ids, const work_t* terms, Block block) noexcept nogil:
-    """Add a single column. The ids may be the caller's own, so each is checked as it is used."""
-    cdef uint64_t row
-    cdef intp i
-    if block.counts:
-        for i in range(block.n):
-            row = <int64_t>ids[i]
-            if row >= block.n_valid:
-                return BAD_INDEX
-            add_term(op, block.totals, row, terms[i])
-            block.counts[row] += 1
-    else:
-        for i in range(block.n):
-            row = <int64_t>ids[i]
-            if row >= block.n_valid:
-                return BAD_INDEX
-            add_term(op, block.totals, row, terms[i])
-    return OK
-
-
-cdef inline void add_tile(
-    op_t* op, tile_t* tile, char* totals, intp at, const work_t* terms, work_t weight
-) noexcept nogil:
-    cdef work_t held[16]
-    cdef intp c
-    for c in range(<intp>sizeof(tile_t)):  # read first, or the compiler must assume an overlap
-        held[c] = terms[c] * weight if op_t is Sum else terms[c]
-    for c in range(<intp>sizeof(tile_t)):
-        add_term(op, totals, at + c, held[c])
-
-
-cdef void add_rows(op_t* op, width_t* columns, const work_t* terms, Block block) noexcept nogil:
-    cdef const intp* ids = <const intp*>block.ids
-    cdef intp i, c, row, width = block.width if width_t is AnyColumns else <intp>sizeof(width_t)
-    cdef intp row_bytes = width * (8 if op_t is Sum else sizeof(work_t))
-    cdef work_t weight = 1
-    cdef uintptr_t ahead
-    for i in range(block.n):
-        if block.prefetches and i + ROWS_AHEAD < block.n:
-            prefetch_bytes(block.totals, ids[i + ROWS_AHEAD] * row_bytes, row_bytes)
-        if block.pointers:
-            terms = <const work_t*>block.pointers[i]
-            ahead = <uintptr_t>block.pointers[i + ROWS_AHEAD]
-            if block.weights:
-                weight = (<const work_t*>block.weights)[i]
-        else:
-            ahead = <uintptr_t>terms + BYTES_AHEAD
-        row, c = ids[i] * width, 0
-        sk_prefetch(ahead + (width & -16) * sizeof(work_t))
-        while c + 16 <= width:
-            sk_prefetch(ahead + c * sizeof(work_t))
-            add_tile(op, <Columns16*>NULL, block.totals, row + c, terms + c, weight)
-            c += 16
-        if width & 8:
-            add_tile(op, <Columns8*>NULL, block.totals, row + c, terms + c, weight)
-            c += 8
-        if width & 4:
-            add_tile(op, <Columns4*>NULL, block.totals, row + c, terms + c, weight)
-            c += 4
-        if width & 2:
-            add_tile(op, <Columns2*>NULL, block.totals, row + c, terms + c, weight)
-            c += 2
-        if width & 1:
-            add_tile(op, <Columns1*>NULL, block.totals, row + c, terms + c, weight)
-        terms += width
-    for i in range(block.n if block.counts else 0):
-        block.counts[ids[i]] += 1
-
-
-cdef int add_by_width(op_t* op, const work_t* terms, Block block) noexcept nogil:
-    if block.id_size == 4:
-        return add_items(op, <const int32_t*>block.ids, terms, block)
-    if block.width == 1:
-        return add_items(op, <const int64_t*>block.ids, terms, block)
-    if block.width == 2:
-        add_rows(op, <Columns2*>NULL, terms, block)
-    elif block.width == 3:
-        add_rows(op, <Columns3*>NULL, terms, block)
-    elif block.width == 4:
-        add_rows(op, <Columns4*>NULL, terms, block)
-    elif block.width == 8:
-        add_rows(op, <Columns8*>NULL, terms, block)
-    else:
-        add_rows(op, <AnyColumns*>NULL, terms, block)
-    return OK
-
-
-cdef int add_by_op(Op op, const work_t* terms, Block block) noexcept nogil:
-    if op == SUM:
-        return add_by_width(<Sum*>NULL, terms, block)
-    if work_t is not float:  # products are never computed in float32
-        if op == PROD:
-            return add_by_width(<Prod*>NULL, terms, block)
-    if op == MIN:
-        return add_by_width(<Min*>NULL, terms, block)
-    return add_by_width(<Max*>NULL, terms, block)
-
-
-cdef int add_block(Op op, Kind work, const char* terms, Block block) noexcept nogil:
-    if work == FLOAT32:
-        return add_by_op(op, <const float*>terms, block)
-    if work == FLOAT64:
-        return add_by_op(op, <const double*>terms, block)
-    if work == INT64:
-        return add_by_op(op, <const int64_t*>terms, block)
-    return add_by_op(op, <const uint64_t*>terms, block)
+cdef inline bint transforms_in_loop(const Job* job, Lane lane) noexcept nogil:
+    cdef const Source* source = job.source
+    cdef Transform known = SQUARED_DEVIATION if job.sink.op == SUM else MATCH_POSITION
+    return (
+        source.transform == known and source.work != FLOAT32 and source.rows == NULL
+        and is_plain_block(&source.references, lane, source.work) and not job.counts_offset
+    )
 
 
 cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* totals) noexcept nogil:
     cdef Stage stage
     cdef intp ids[BLOCK]
-    cdef intp i, capacity = block_length(lane.width, job.source.work), n_rows = job.n_rows
-    cdef const Table* raw_ids = NULL
-    cdef const char* terms
+    cdef intp i, n_rows = job.n_rows
     cdef Block block = Block(
         totals, NULL, &ids[0], 8, 0, lane.width, job.n_copies * n_rows,
-        job.totals.stride > CACHED_BYTES, NULL, NULL,
+        job.totals.stride > CACHED_BYTES, NULL, NULL, NULL, 0,
     )
     if job.counts_offset:
         block.counts = <double*>(totals + job.counts_offset)
-    if lane.width == 1 and job.n_copies == 1 and job.source.transform == IDENTITY:
-        raw_ids = plain_ids(job.keys)
-    cdef Source unweighted = job.source[0]
-    if job.sink.op == SUM and unweighted.head_width == unweighted.data.width:
-        unweighted.head_width = 0
-    cdef bint is_scattered = (
-        unweighted.rows != NULL or not is_plain_block(&unweighted.data, lane, unweighted.work)
-    )
-    if lane.width > 1 and is_scattered and is_read_in_place(&unweighted):
-        block.pointers = stage.pointers
-    if raw_ids:
+
+    # Every staging pass costs about as much as the loop itself, so the loop takes over what it can:
+    # checking ids and transforming for one column, and gathering and weighting for several.
+    cdef Source source = job.source[0]
+    cdef const Table* raw_ids = plain_ids(job.keys) if lane.width == 1 == job.n_copies else NULL
+    if raw_ids and transforms_in_loop(job, lane):
+        block.references = address(&source.references, lane, 0)
+        source.transform = IDENTITY
+    if raw_ids and source.transform == IDENTITY:
         block.id_size, block.n_valid = raw_ids.item_size, job.keys.size
+    else:
+        raw_ids = NULL
+    if lane.width > 1 and (source.rows or not is_plain_block(&source.data, lane, source.work)):
+        if job.sink.op == SUM and source.head_width == source.data.width:
+            source.head_width = 0
+        if is_read_in_place(&source):
+            block.pointers = stage.pointers
+        else:
+            source.head_width = job.source.head_width
+
+    cdef const char* terms = NULL
     while start < stop:
-        block.n = min(capacity, stop - start)
+        block.first, block.n = start, min(block_length(lane.width, source.work), stop - start)
         if raw_ids:
             block.ids = raw_ids.data + start * block.id_size
         elif load_keys(job.keys, start, block.n, n_rows - 1, ids):
             return BAD_INDEX
         if block.pointers:
-            if stage_pointers(&unweighted, lane, start, block.n, ids, &stage):
+            if stage_pointers(&source, lane, start, block.n, ids, &stage):
                 return BAD_INDEX
-            terms = stage.pointers[0]
             if job.source.head_width:
                 block.weights = stage_weights(job.source, lane, start, block.n, &stage)
         else:
-            terms = stage_block(job.source, lane, start, block.n, ids, &stage)
+            terms = stage_block(&source, lane, start, block.n, ids, &stage)
+            if terms == NULL:
+                return BAD_INDEX
         for i in range(block.n if job.n_copies > 1 else 0):
             ids[i] += <int>n_rows * (<int>i & (N_COPIES - 1))
-        if terms == NULL or add_block(job.sink.op, job.source.work, terms, block):
+        if add_block(job.sink.op, source.work, terms, block):
             return BAD_INDEX
         start += block.n
     return OK

@@ -66,10 +66,11 @@ cdef inline void add_running(
     const work_t* terms, const intp* ids, intp n, intp width, work_t* running, work_t* out
 ) noexcept nogil:
     cdef intp i, c
+    cdef work_t total
     for i in range(n):
         for c in range(width):
-            running[ids[i] * width + c] += terms[i * width + c]
-            out[i * width + c] = running[ids[i] * width + c]
+            total = running[ids[i] * width + c] + terms[i * width + c]
+            running[ids[i] * width + c] = out[i * width + c] = total
 
 
 cdef void multiply_running(
@@ -108,6 +109,8 @@ cdef int map_task(void* context, intp task, intp worker) noexcept nogil:
             return BAD_INDEX
         if running and job.op == PROD:
             multiply_running(<double*>terms, ids, n, lane.width, <double*>running, <double*>values)
+        elif running and source.work == FLOAT64 and lane.width == 1:  # the constant makes it fast
+            add_running(<double*>terms, ids, n, 1, <double*>running, <double*>values)
         elif running and source.work == FLOAT64:
             add_running(<double*>terms, ids, n, lane.width, <double*>running, <double*>values)
         elif running:

@@ -52,7 +52,10 @@ cdef inline void copy_sized(
     item_t* like, Items out, const intp* to, Items source, const intp* at, intp n
 ) noexcept nogil:
     cdef intp i, size = out.size if item_t is AnyBytes else <intp>sizeof(item_t)
-    if to == NULL:
+    if to == NULL and source.stride == size:
+        for i in range(n):
+            memcpy(out.data + i * size, source.data + at[i] * size, size)
+    elif to == NULL:
         for i in range(n):
             memcpy(out.data + i * size, source.data + at[i] * source.stride, size)
     elif at == NULL:

@@ -19,6 +19,7 @@ from libc.stdint cimport (
 from sparsekit._kernels cimport common
 from sparsekit._kernels.common cimport OK, OVERFLOW, Kind, intp, prefetch_bytes, work_size, work_t
 from sparsekit._kernels.floats cimport from_bfloat, from_half, round_to_odd, to_bfloat, to_half
+from sparsekit._kernels.items cimport Items, copy_items
 
 cnp.import_array()
 
@@ -160,9 +161,15 @@ cdef bint carry_window(way_t* way, stored_t* like, Window window, work_t* values
     cdef const intp* numbers = window.numbers
     cdef bint is_dense = window.column_stride == size
     cdef char* row
+    cdef work_t repeated
     cdef int misfit = 0
     if numbers == NULL and is_dense and stride == width * size:
         n, width = 1, n * width
+    elif way_t is Load and width == 1 and stride == 0 and n:
+        carry_item(way, <stored_t*>window.data, &repeated)
+        for i in range(n):
+            values[i] = repeated
+        return False
     elif width == 1 and numbers == NULL:
         for i in range(n):
             misfit |= carry_item(way, <stored_t*>(window.data + i * stride), values + i)
@@ -171,10 +178,13 @@ cdef bint carry_window(way_t* way, stored_t* like, Window window, work_t* values
         for i in range(n):
             misfit |= carry_item(way, <stored_t*>(window.data + numbers[i] * stride), values + i)
         return misfit
+    cdef bint prefetches = way_t is Load and numbers != NULL and is_dense
+    for i in range(min(n, <intp>ROWS_AHEAD) if prefetches else 0):
+        prefetch_bytes(window.data, numbers[i] * stride, width * size)
     for i in range(n):
         row = window.data + (numbers[i] if numbers else i) * stride
         if is_dense:
-            if numbers and i + ROWS_AHEAD < n:
+            if prefetches and i + ROWS_AHEAD < n:
                 prefetch_bytes(window.data, numbers[i + ROWS_AHEAD] * stride, width * size)
             misfit |= carry_run(way, <stored_t*>row, values, width)
         else:
@@ -249,7 +259,13 @@ cdef void load_bytewise(const Table* table, Window window, Kind work, char* bloc
 
 cdef void load(const Table* table, Lane lane, Rows rows, Kind work, void* block) noexcept nogil:
     """Fill `block`, row after row, with a lane's items as the type `work`."""
-    if table.aligned and not table.swapped:
+    cdef intp row_bytes = lane.width * table.item_size
+    if rows.numbers and row_bytes <= 32 and has_plain_rows(table, work):
+        copy_items(
+            Items(<char*>block, row_bytes, row_bytes), NULL,
+            Items(address(table, lane, 0), table.row_stride, row_bytes), rows.numbers, rows.n,
+        )
+    elif table.aligned and not table.swapped:
         carry(<Load*>NULL, table.kind, window_on(table, lane, rows), work, block)
     else:
         load_bytewise(table, window_on(table, lane, rows), work, <char*>block)

@@ -1,6 +1,6 @@
 from libc.stdint cimport uint64_t
 
-from sparsekit._kernels.common cimport BLOCK, BUFFER_BYTES, Kind, intp, work_size
+from sparsekit._kernels.common cimport BLOCK, BUFFER_BYTES, Kind, intp, work_size, work_t
 from sparsekit._kernels.index cimport Keys
 from sparsekit._kernels.tables cimport Lane, Table
 
@@ -59,3 +59,11 @@ cdef inline Lane heads_of(Lane lane, intp head_width) noexcept nogil:
 cdef inline intp head_end(Lane lane, intp head_width, intp head) noexcept nogil:
     """Return the column, counted within `lane`, at which `head` ends."""
     return min(lane.width, (head + 1) * head_width - lane.column)
+
+
+cdef inline bint matches(work_t value, work_t reference) noexcept nogil:
+    return (value == reference) | (value != value)  # a NaN value makes the extreme NaN too
+
+
+cdef inline work_t squared_deviation(work_t value, work_t reference) noexcept nogil:
+    return (value - reference) * (value - reference)

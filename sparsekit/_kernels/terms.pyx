@@ -150,10 +150,6 @@ cdef void apply_weights(
             begin = end
 
 
-cdef inline bint matches(work_t value, work_t reference) noexcept nogil:
-    return (value == reference) | (value != value)  # a NaN value makes the extreme NaN too
-
-
 cdef void apply_transform(
     Transform transform, const work_t* values, const work_t* references, Rows rows, intp width,
     work_t* out,
@@ -162,7 +158,7 @@ cdef void apply_transform(
     cdef work_t position, nowhere
     if transform == SQUARED_DEVIATION:
         for i in range(size):
-            out[i] = (values[i] - references[i]) * (values[i] - references[i])
+            out[i] = squared_deviation(values[i], references[i])
     elif transform == IS_MATCH:
         for i in range(size):
             out[i] = 1 if matches(values[i], references[i]) else 0

@@ -1,0 +1,20 @@
+from libc.stdint cimport uint64_t
+
+from sparsekit._kernels.common cimport Kind, intp
+from sparsekit._kernels.reducers cimport Op
+
+# Terms to be added to the totals that their ids name.
+cdef struct Block:
+    char* totals
+    double* counts  # may be NULL
+    const void* ids
+    intp id_size  # 4 is for a single column only
+    intp n, width
+    uint64_t n_valid
+    bint prefetches
+    const char** pointers  # NULL, or where the rows are if they are not in sequence
+    const char* weights  # NULL, or one for each of those rows
+    const char* references  # NULL, or one per total, for a single column that is to be transformed
+    intp first  # the position of the first term
+
+cdef int add_block(Op op, Kind work, const char* terms, Block block) noexcept nogil

@@ -1,0 +1,193 @@
+"""The innermost loops of direct reductions: `totals[id] op= term`."""
+
+from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
+
+from sparsekit._kernels.common cimport (
+    BAD_INDEX,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    OK,
+    Kind,
+    intp,
+    prefetch_bytes,
+    sk_prefetch,
+    work_t,
+)
+from sparsekit._kernels.index cimport id_t
+from sparsekit._kernels.reducers cimport (
+    MIN,
+    PROD,
+    SUM,
+    AnyColumns,
+    Columns1,
+    Columns2,
+    Columns3,
+    Columns4,
+    Columns8,
+    Columns16,
+    Max,
+    Min,
+    Op,
+    Prod,
+    Sum,
+    op_t,
+    step,
+)
+from sparsekit._kernels.terms cimport ROWS_AHEAD, matches, squared_deviation
+
+cdef enum:
+    BYTES_AHEAD = 2048  # of terms in sequence, which the hardware prefetches too late
+
+ctypedef fused width_t:
+    Columns2
+    Columns3
+    Columns4
+    Columns8
+    AnyColumns
+
+ctypedef fused tile_t:
+    Columns1
+    Columns2
+    Columns4
+    Columns8
+    Columns16
+
+ctypedef struct Plain:
+    char unused
+ctypedef struct Counted:
+    char unused
+ctypedef struct Transformed:  # sums take squared deviations, and minima the positions of matches
+    char unused
+
+ctypedef fused extra_t:
+    Plain
+    Counted
+    Transformed
+
+
+cdef inline void add_term(op_t* op, char* totals, intp at, work_t term) noexcept nogil:
+    if work_t is float and op_t is Sum:
+        (<double*>totals)[at] += term
+    else:
+        (<work_t*>totals)[at] = step(op, (<work_t*>totals)[at], term)
+
+
+cdef int add_items(
+    op_t* op, extra_t* extra, const id_t* ids, const work_t* terms, Block block
+) noexcept nogil:
+    """Add a single column. The ids may be the caller's own, so each is checked as it is used."""
+    cdef uint64_t row
+    cdef intp i
+    cdef const work_t* references = <const work_t*>block.references
+    for i in range(block.n):
+        row = <int64_t>ids[i]
+        if row >= block.n_valid:
+            return BAD_INDEX
+        if extra_t is Counted:
+            add_term(op, block.totals, row, terms[i])
+            block.counts[row] += 1
+        elif extra_t is Plain:
+            add_term(op, block.totals, row, terms[i])
+        elif op_t is Sum:
+            add_term(op, block.totals, row, squared_deviation(terms[i], references[row]))
+        elif matches(terms[i], references[row]):
+            add_term(op, block.totals, row, <work_t>(block.first + i))
+    return OK
+
+
+cdef int add_column(op_t* op, const id_t* ids, const work_t* terms, Block block) noexcept nogil:
+    if (op_t is Sum or op_t is Min) and work_t is not float:
+        if block.references:
+            return add_items(op, <Transformed*>NULL, ids, terms, block)
+    if block.counts:
+        return add_items(op, <Counted*>NULL, ids, terms, block)
+    return add_items(op, <Plain*>NULL, ids, terms, block)
+
+
+cdef inline void add_tile(
+    op_t* op, tile_t* tile, char* totals, intp at, const work_t* terms, work_t weight
+) noexcept nogil:
+    cdef work_t held[16]
+    cdef intp c
+    for c in range(<intp>sizeof(tile_t)):  # read first, or the compiler must assume an overlap
+        held[c] = terms[c] * weight if op_t is Sum else terms[c]
+    for c in range(<intp>sizeof(tile_t)):
+        add_term(op, totals, at + c, held[c])
+
+
+cdef void add_rows(op_t* op, width_t* columns, const work_t* terms, Block block) noexcept nogil:
+    cdef const intp* ids = <const intp*>block.ids
+    cdef intp i, c, row, width = block.width if width_t is AnyColumns else <intp>sizeof(width_t)
+    cdef intp row_bytes = width * (8 if op_t is Sum else sizeof(work_t))
+    cdef work_t weight = 1
+    cdef uintptr_t ahead
+    for i in range(block.n):
+        if block.prefetches and i + ROWS_AHEAD < block.n:
+            prefetch_bytes(block.totals, ids[i + ROWS_AHEAD] * row_bytes, row_bytes)
+        if block.pointers:
+            terms = <const work_t*>block.pointers[i]
+            ahead = <uintptr_t>block.pointers[i + ROWS_AHEAD]
+            if block.weights:
+                weight = (<const work_t*>block.weights)[i]
+        else:
+            ahead = <uintptr_t>terms + BYTES_AHEAD
+        row, c = ids[i] * width, 0
+        sk_prefetch(ahead + (width & -16) * sizeof(work_t))
+        while c + 16 <= width:
+            sk_prefetch(ahead + c * sizeof(work_t))
+            add_tile(op, <Columns16*>NULL, block.totals, row + c, terms + c, weight)
+            c += 16
+        if width & 8:
+            add_tile(op, <Columns8*>NULL, block.totals, row + c, terms + c, weight)
+            c += 8
+        if width & 4:
+            add_tile(op, <Columns4*>NULL, block.totals, row + c, terms + c, weight)
+            c += 4
+        if width & 2:
+            add_tile(op, <Columns2*>NULL, block.totals, row + c, terms + c, weight)
+            c += 2
+        if width & 1:
+            add_tile(op, <Columns1*>NULL, block.totals, row + c, terms + c, weight)
+        terms += width
+    for i in range(block.n if block.counts else 0):
+        block.counts[ids[i]] += 1
+
+
+cdef int add_by_width(op_t* op, const work_t* terms, Block block) noexcept nogil:
+    if block.id_size == 4:
+        return add_column(op, <const int32_t*>block.ids, terms, block)
+    if block.width == 1:
+        return add_column(op, <const int64_t*>block.ids, terms, block)
+    if block.width == 2:
+        add_rows(op, <Columns2*>NULL, terms, block)
+    elif block.width == 3:
+        add_rows(op, <Columns3*>NULL, terms, block)
+    elif block.width == 4:
+        add_rows(op, <Columns4*>NULL, terms, block)
+    elif block.width == 8:
+        add_rows(op, <Columns8*>NULL, terms, block)
+    else:
+        add_rows(op, <AnyColumns*>NULL, terms, block)
+    return OK
+
+
+cdef int add_by_op(Op op, const work_t* terms, Block block) noexcept nogil:
+    if op == SUM:
+        return add_by_width(<Sum*>NULL, terms, block)
+    if work_t is not float:  # products are never computed in float32
+        if op == PROD:
+            return add_by_width(<Prod*>NULL, terms, block)
+    if op == MIN:
+        return add_by_width(<Min*>NULL, terms, block)
+    return add_by_width(<Max*>NULL, terms, block)
+
+
+cdef int add_block(Op op, Kind work, const char* terms, Block block) noexcept nogil:
+    if work == FLOAT32:
+        return add_by_op(op, <const float*>terms, block)
+    if work == FLOAT64:
+        return add_by_op(op, <const double*>terms, block)
+    if work == INT64:
+        return add_by_op(op, <const int64_t*>terms, block)
+    return add_by_op(op, <const uint64_t*>terms, block)
