@@ -1,0 +1,25 @@
+"""Make the engine take one strategy, whatever the size of the input."""
+
+from sparsekit._engine import strategy
+
+STRATEGIES = [strategy.DIRECT, strategy.PARTITIONED, strategy.GROUPED, strategy.RELABELLED]
+
+_LANE_WIDTH = 512
+
+
+def _is_legal(name, data, is_plain, merge):
+    if name is strategy.PARTITIONED:
+        return is_plain and (data.ndim == 1 or (data.ndim == 2 and data.shape[1] <= _LANE_WIDTH))
+    return merge or name is not strategy.RELABELLED
+
+
+def force(monkeypatch, name):
+    """Choose `name` where it is legal, and leave the choice to the engine elsewhere."""
+    usual = strategy.choose
+
+    def choose(data, groups, is_plain, merge):
+        is_legal = _is_legal(name, data, is_plain, merge)
+        return name if is_legal else usual(data, groups, is_plain, merge)
+
+    monkeypatch.setattr(strategy, "choose", choose)
+    return name
