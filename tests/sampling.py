@@ -34,6 +34,10 @@ def ids(rng, shape, limit, *, stray=False, ordered=False):
         drawn = np.where(rng.random(shape) < 0.25, outside, drawn)
     if ordered:
         drawn = np.sort(drawn, axis=None).reshape(shape)
+    return _as_any_integer(rng, drawn)
+
+
+def _as_any_integer(rng, drawn):
     low, high = drawn.min(initial=0), drawn.max(initial=0)
     fitting = [d for d in INTEGERS if np.iinfo(d).min <= low and high <= np.iinfo(d).max]
     return drawn.astype(pick(rng, fitting))
@@ -59,7 +63,7 @@ def _padded(array):
 
 
 def _unaligned(array):
-    if array.dtype.hasobject:
+    if array.dtype.kind in "OT":
         return array.copy()
     return _filled(np.ndarray(array.shape, array.dtype, bytearray(array.nbytes + 1), 1), array)
 
@@ -85,3 +89,22 @@ def disguised(rng, array):
     copy = pick(rng, list(LAYOUTS.values()))(array)
     copy.flags.writeable = False
     return copy
+
+
+def movable(rng, shape, dtype):
+    """Return values of any dtype at all, for operations that only move them."""
+    return rng.integers(0, 100, (1, *shape)).astype(dtype).reshape(shape)
+
+
+def coordinates(rng, batch_shape, limits, *, stray=False):
+    """Return indices of shape `(*batch_shape, len(limits))`, some out of range with `stray`."""
+    shape = (*batch_shape, len(limits))
+    drawn = rng.integers(0, np.maximum(np.array(limits, int), 1), shape)
+    if stray:
+        drawn = np.where(rng.random(shape) < 0.15, np.where(drawn % 2, -1, limits), drawn)
+    return _as_any_integer(rng, drawn)
+
+
+def inside(indices, shape):
+    """Tell which indices are in range along every axis."""
+    return ((indices >= 0) & (indices < np.array(shape[: indices.shape[-1]], int))).all(-1)
