@@ -72,7 +72,7 @@ def as_length(value: Any, name: str) -> int:
 
 def as_sequence(value: Any) -> tuple[Any, ...]:
     """Return the items of `value`, or `value` alone if it is a scalar."""
-    is_sequence = isinstance(value, Iterable) and getattr(value, "ndim", 1)
+    is_sequence = isinstance(value, Iterable) and getattr(value, "ndim", 1) != 0
     return tuple(value) if is_sequence else (value,)
 
 

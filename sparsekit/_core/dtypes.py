@@ -1,6 +1,7 @@
 """Which dtype a result has, and in which it is computed."""
 
 import functools
+import sys
 from typing import Any
 
 import numpy as np
@@ -109,6 +110,22 @@ def result_dtype(reduction: str, source: DType, requested: DType | None, name: s
     return native(requested)
 
 
+def _fit_number(given: Array, dtype: DType, name: str) -> tuple[Array, bool]:
+    """Return a 0-D array cast to a number dtype, and whether that at most rounded it."""
+    number = given.item()
+    if given.dtype.kind == "O" and isinstance(number, int):  # it has more than 64 bits
+        if abs(number) > sys.float_info.max:
+            return given, False
+        given = given.astype(FLOAT64)
+    if family(given.dtype, name) == COMPLEX and dtype.kind != "c":
+        return given, False
+    with np.errstate(all="ignore"):
+        fitted = given.astype(dtype)
+    if family(dtype) <= INTEGER:
+        return fitted, fitted.item() == number
+    return fitted, np.isfinite(fitted) == np.isfinite(given)
+
+
 def fit_scalar(value: Any, dtype: DType, name: str) -> Array:
     """Return `value` as a 0-D array of `dtype`. Only rounding to a float may change it."""
     if dtype.kind == "O":
@@ -119,15 +136,7 @@ def fit_scalar(value: Any, dtype: DType, name: str) -> Array:
     if given.ndim:
         raise ValueError(f"{name} has shape {given.shape}; expected a scalar")
     if is_number(dtype):
-        is_huge_integer = isinstance(value, int) and given.dtype.kind == "O"
-        is_real = is_huge_integer or family(given.dtype, name) < COMPLEX
-        with np.errstate(all="ignore"):
-            source = np.asarray(float(value)) if is_huge_integer else given
-            fitted = (source if is_real or dtype.kind == "c" else source.real).astype(dtype)
-        if family(dtype) <= INTEGER:
-            fits = fitted.item() == given.item()
-        else:
-            fits = np.isfinite(fitted) == np.isfinite(source) and (is_real or dtype.kind == "c")
+        fitted, fits = _fit_number(given, dtype, name)
     else:
         fitted = given.astype(dtype)
         fits = not is_truncated(given, fitted)

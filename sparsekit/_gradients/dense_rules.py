@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit._core.dtypes import FLOAT64, work_dtype
+from sparsekit._core.dtypes import FLOAT64, native, work_dtype
 from sparsekit._core.typing import Array, DType
 from sparsekit._engine import entrywise, layout, statistics
 from sparsekit._engine.groups import Groups
@@ -29,7 +29,7 @@ def _scaled(values: Array, factors: Array, groups: Groups) -> Array:
 
 
 def _sum(data: Array, grad: Array, groups: Groups) -> Array:
-    return entrywise.spread(statistics.rounded(grad, data.dtype), groups)
+    return entrywise.spread(statistics.rounded(grad, native(data.dtype)), groups)
 
 
 def _mean(data: Array, grad: Array, groups: Groups) -> Array:
@@ -93,7 +93,7 @@ def _softmax(data: Array, grad: Array, groups: Groups) -> Array:
 
 
 def _cumsum(data: Array, grad: Array, groups: Groups) -> Array:
-    sums = _backwards("sum", grad, statistics.compact(groups), data.dtype)
+    sums = _backwards("sum", grad, statistics.compact(groups), native(data.dtype))
     return np.ascontiguousarray(sums)
 
 

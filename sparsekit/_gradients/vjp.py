@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from sparsekit._scatter.scatter import scatter_nd
 from sparsekit._segment import gathered, reductions, statistics
 from sparsekit._segment.dense import covered_axis, fill_empty
 from sparsekit._segment.embedding import embedding_lookup_sparse, read_bags
-from sparsekit._segment.pairs import as_rows, read_pairs, reduce_pairs
+from sparsekit._segment.pairs import Pairs, as_rows, read_pairs, reduce_pairs
 from sparsekit._segment.segments import Segments, keep
 
 # A rule takes the op's arguments by name. It returns the result, and a function from a cotangent
@@ -50,36 +50,38 @@ def _segment(name: str, op: Callable[..., Array], given: dict[str, Any]) -> tupl
     return out, backward
 
 
+def _kept_pairs(pairs: Pairs) -> Pairs:
+    """Return pairs that hold their own row numbers and ids, each as one flat array."""
+    return pairs._replace(rows=keep(pairs.rows), groups=keep(pairs.groups))
+
+
+def _bags_backward(reduction: str, table: Array, pairs: Pairs, names: tuple[str, str]) -> Backward:
+    """Return the backward pass of a gathering op whose table and weights have these `names`."""
+
+    def backward(grad: Array, wanted: Collection[str]) -> dict[str, Any]:
+        grad = grad.reshape(pairs.groups.size, *table.shape[1:])
+        both = gathered_rules.gradients(
+            reduction, table, grad, pairs, names[0] in wanted, names[1] in wanted
+        )
+        return dict(zip(names, both, strict=True))
+
+    return backward
+
+
 def _sparse_segment(name: str, given: dict[str, Any]) -> tuple[Array, Backward]:
     data = as_rows(given["data"], "data")
     names = ("indices", "segment_ids", "num_segments", "weights", "mode")
-    pairs = read_pairs(data.shape, *[given[argument] for argument in names])
-    pairs = pairs._replace(rows=keep(pairs.rows), groups=keep(pairs.groups))
+    pairs = _kept_pairs(read_pairs(data.shape, *[given[argument] for argument in names]))
     out = reduce_pairs(name, data, pairs)
     fill_empty(layout.as_table(out), pairs.groups, given["fill_value"])
-
-    def backward(grad: Array, wanted: Collection[str]) -> dict[str, Any]:
-        both = gathered_rules.gradients(
-            name, data, grad, pairs, "data" in wanted, "weights" in wanted
-        )
-        return dict(zip(("data", "weights"), both, strict=True))
-
-    return out, backward
+    return out, _bags_backward(name, data, pairs, ("data", "weights"))
 
 
 def _embedding(given: dict[str, Any]) -> tuple[Array, Backward]:
     out = embedding_lookup_sparse(**given)
     params, combiner = as_rows(given["params"], "params"), given["combiner"]
-    pairs = read_bags(params, given["sp_ids"], given["sp_weights"], combiner)
-
-    def backward(grad: Array, wanted: Collection[str]) -> dict[str, Any]:
-        grad = grad.reshape(pairs.groups.size, *params.shape[1:])
-        both = gathered_rules.gradients(
-            combiner, params, grad, pairs, "params" in wanted, "sp_weights" in wanted
-        )
-        return dict(zip(("params", "sp_weights"), both, strict=True))
-
-    return out, backward
+    pairs = _kept_pairs(read_bags(params, given["sp_ids"], given["sp_weights"], combiner))
+    return out, _bags_backward(combiner, params, pairs, ("params", "sp_weights"))
 
 
 def _scatter(given: dict[str, Any]) -> tuple[Array, Backward]:
@@ -121,7 +123,7 @@ def _accumulate(given: dict[str, Any]) -> tuple[Array, Backward]:
             yield _differentiable(item, f"inputs[{n_inputs - 1}]")
 
     inputs = given["inputs"]
-    if not hasattr(inputs, "shape"):
+    if isinstance(inputs, Iterable) and not hasattr(inputs, "shape"):  # the rest are refused
         inputs = list(counted()) if isinstance(inputs, list | tuple) else counted()
     out = accumulate_n(inputs, given["shape"], given["tensor_dtype"])
     return out, lambda grad, wanted: {"inputs": [grad.copy() for _ in range(n_inputs)]}
@@ -152,6 +154,17 @@ def _differentiable(value: Any, name: str) -> Array:
     if family(array.dtype, name) != REAL:
         raise TypeError(f"{name} has dtype {array.dtype}; expected real floats to differentiate")
     return array
+
+
+def _read_wrt(wrt: Any, differentiable: tuple[str, ...]) -> tuple[str, ...]:
+    if wrt is None:
+        return differentiable[:1]
+    names = tuple(wrt) if isinstance(wrt, tuple | list) else (wrt,)
+    if not names:
+        raise ValueError(f"wrt is {wrt!r}; expected at least one argument's name")
+    for name in names:
+        check_choice(name, differentiable, "wrt")
+    return names
 
 
 def vjp(
@@ -202,13 +215,7 @@ def vjp(
     bound.apply_defaults()
     given = bound.arguments
     is_tuple = isinstance(wrt, tuple | list)
-    names = (
-        tuple(wrt)
-        if isinstance(wrt, tuple | list)
-        else (differentiable[0] if wrt is None else wrt,)
-    )
-    for name in names:
-        check_choice(name, differentiable, "wrt")
+    names = _read_wrt(wrt, differentiable)
     primals = {name: _differentiable(given[name], name) for name in names if name != "inputs"}
     given.update({name: array for name, array in primals.items() if name != "sp_weights"})
     out, backward = rule(given)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparsekit._core.arguments import as_array, as_indices, drops
-from sparsekit._core.dtypes import INTEGER, family, is_number, is_truncated
+from sparsekit._core.dtypes import FLOAT64, INTEGER, family, is_number, is_truncated
 from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._kernels.index import Index
 
@@ -75,8 +75,8 @@ def cast_updates(updates: Any, dtype: DType, is_copied: bool) -> Array:
     array = as_array(updates, "updates")
     if array.dtype == dtype:
         return array
-    if array.size == 0 and not hasattr(updates, "dtype"):
-        return array.astype(dtype)
+    if not hasattr(updates, "dtype"):
+        array = _read_python_values(updates, array, dtype)
     are_numbers = is_number(dtype) and is_number(array.dtype)
     if not is_copied:
         family(array.dtype, "updates")
@@ -97,6 +97,23 @@ def cast_updates(updates: Any, dtype: DType, is_copied: bool) -> Array:
     if is_truncated(array, cast):
         raise ValueError(f"updates has a string that is too long for the target's dtype {dtype}")
     return cast
+
+
+def _read_python_values(updates: Any, guess: Array, dtype: DType) -> Array:
+    """Correct NumPy's `guess` at Python values where it misreads them for a target of `dtype`."""
+    if guess.size == 0:
+        return guess.astype(dtype)
+    if dtype.kind == "O":  # the guess makes numbers into strings if there is one among them
+        return np.asarray(updates, object)
+    # Integers that no one 64-bit dtype holds are guessed to be floats or objects.
+    is_integer_target = dtype.kind in "iu"
+    if is_number(dtype) and guess.dtype.kind in ("fO" if is_integer_target else "O"):
+        items = np.asarray(updates, object)
+        if all(isinstance(item, int) for item in items.flat):
+            if is_integer_target:
+                _check_range(items, dtype)
+            return items.astype(dtype if is_integer_target else FLOAT64)
+    return guess
 
 
 def _check_range(updates: Array, dtype: DType) -> None:

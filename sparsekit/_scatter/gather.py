@@ -22,7 +22,8 @@ def _read_indices(shape: Shape, indices: Any, batch_dims: Any) -> tuple[Array, i
         array = array.reshape(0, len(shape))
     if array.ndim == 0:
         raise ValueError(f"indices is the scalar {array}; expected shape (..., depth)")
-    if not 0 <= n_batch <= (most := min(array.ndim - 1, len(shape))):
+    most = min(array.ndim - 1, len(shape))
+    if not 0 <= n_batch <= most:
         raise ValueError(
             f"batch_dims is {n_batch}; expected a value from 0 to {most} "
             f"for indices of shape {array.shape} and params of shape {shape}"

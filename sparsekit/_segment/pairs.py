@@ -104,8 +104,11 @@ def _without_dropped(rows: Groups, groups: Groups, weights: Array | None) -> Pai
         ids = indexes.flatten(groups.index)
         kept &= ids >= 0
         groups = Groups(Index(moving.compress(kept, [ids])[0], (groups.size,)))
-    numbers, *kept_weights = moving.compress(kept, [numbers] + [weights] * (weights is not None))
-    return Pairs(Groups(Index(numbers, (rows.size,))), groups, (*kept_weights, None)[0], kept)
+    if weights is None:
+        (numbers,) = moving.compress(kept, [numbers])
+    else:
+        numbers, weights = moving.compress(kept, [numbers, weights])
+    return Pairs(Groups(Index(numbers, (rows.size,))), groups, weights, kept)
 
 
 def read_pairs(

@@ -148,8 +148,8 @@ def read_ids(
     if isinstance(segment_ids, Segments):
         if size not in (None, segment_ids.num_segments):
             raise ValueError(
-                f"{name} is a Segments with {segment_ids.num_segments} segments; expected {size}"
-                " to match num_segments"
+                f"{name} is a Segments whose num_segments is {segment_ids.num_segments}; "
+                f"expected {size}"
             )
         return segment_ids._groups, segment_ids._shape
     ids = as_indices(segment_ids, name)

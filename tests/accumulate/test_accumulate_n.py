@@ -48,7 +48,9 @@ def test_sparse_inputs_give_a_coalesced_result(dtype, container, rng):
     assert_matches(actual.indices, np.unique(np.concatenate([t.indices for t in tensors]), axis=0))
     assert_matches(actual.to_dense(), total([t.to_dense() for t in tensors], dtype))
 
-    parts = [sk.IndexedSlices(values(rng, (n, 2), dtype), ids(rng, n, 9), (9, 2)) for n in (5, 0, 9)]
+    parts = [
+        sk.IndexedSlices(values(rng, (n, 2), dtype), ids(rng, n, 9), (9, 2)) for n in (5, 0, 9)
+    ]
     actual = sk.accumulate_n(container(parts))
     assert_matches(actual.indices, np.unique(np.concatenate([p.indices for p in parts])))
     assert_matches(actual.to_dense(), total([p.to_dense() for p in parts], dtype))

@@ -5,7 +5,7 @@ import pytest
 from differences import assert_is_gradient
 from observing import at_any_thread_count
 from oracles import BAG_OPS, SEGMENT_OPS, assert_matches, widened
-from sampling import FLOATS, coordinates, disguised, ids, values
+from sampling import FLOATS, LAYOUTS, coordinates, disguised, ids, values
 
 import sparsekit as sk
 
@@ -43,7 +43,9 @@ def test_segment_operations(op, each_strategy, rng):
         segment_ids = ids(rng, covered, min(n, 3), stray=True, ordered=rng.random() < 0.3)
         data = disguised(rng, rng.standard_normal(shape))
         options = {"num_segments": n, "axis": axis, "mode": "drop"}
-        check(rng, getattr(sk, f"segment_{op}"), "data", data=data, segment_ids=segment_ids, **options)
+        check(
+            rng, getattr(sk, f"segment_{op}"), "data", data=data, segment_ids=segment_ids, **options
+        )
 
 
 @pytest.mark.parametrize("op", DENSE_OPS)
@@ -52,6 +54,16 @@ def test_segment_options(op, rng):
     options |= {"ddof": 1} if op in ("var", "std") else {}
     arguments = {"data": rng.random((5, 2)), "segment_ids": sk.Segments.from_lengths([2, 0, 3])}
     check(rng, getattr(sk, f"segment_{op}"), "data", **arguments, **options)
+
+
+@pytest.mark.parametrize("op", DENSE_OPS)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_segment_layouts(op, layout, rng):
+    data = LAYOUTS[layout](rng.standard_normal((3, 3, 2)))
+    for axis in (0, 1):
+        check(
+            rng, getattr(sk, f"segment_{op}"), "data", data=data, segment_ids=[1, 0, 1], axis=axis
+        )
 
 
 @pytest.mark.parametrize("op", BAG_OPS)
@@ -88,8 +100,9 @@ def test_one_factor_may_be_an_integer(op, rng):
 
 
 @pytest.mark.parametrize("combiner", ["sum", "mean", "sqrt_n", "max"])
-def test_embeddings(combiner, rng):
-    sp_ids = sk.SparseTensor(rng.integers(0, 2, (8, 3)), rng.integers(0, 4, 8), (3, 2, 2))
+@pytest.mark.parametrize("shape", [(2,), (3, 2), (3, 2, 2)])
+def test_embeddings(combiner, shape, rng):
+    sp_ids = sk.SparseTensor(rng.integers(0, 2, (8, len(shape))), rng.integers(0, 4, 8), shape)
     arguments = {"params": rng.standard_normal((5, 2)), "sp_ids": sp_ids, "combiner": combiner}
     check(rng, sk.embedding_lookup_sparse, "params", **arguments)
     sp_weights = sp_ids.with_values(rng.uniform(0.5, 2, 8))
@@ -106,7 +119,14 @@ def test_scatter_and_gather(depth, batch, rng):
     for given in (full, (), (1, *full[1:]), (*full[:-1], 1)):
         check(rng, sk.scatter_nd, "updates", updates=rng.random(given), shape=shape, **where)
     check(rng, sk.gather_nd, "params", params=disguised(rng, rng.random(shape)), **where)
-    check(rng, sk.gather_nd, "params", params=rng.random(batch + shape), batch_dims=len(batch), **where)
+    check(
+        rng,
+        sk.gather_nd,
+        "params",
+        params=rng.random(batch + shape),
+        batch_dims=len(batch),
+        **where,
+    )
 
 
 def pull(op, primals, cotangent, rows, segment_ids):

@@ -43,7 +43,11 @@ def test_it_is_the_transpose_of_the_forward_map(op, each_strategy, rng):
 
 @pytest.mark.parametrize("op", KNOWN)
 def test_heads_agree_with_vjp(op, rng):
-    pairs, weights, grad = (ids(rng, 9, 4), ids(rng, 9, 3)), rng.random((9, 2)), rng.random((3, 2, 5))
+    pairs, weights, grad = (
+        (ids(rng, 9, 4), ids(rng, 9, 3)),
+        rng.random((9, 2)),
+        rng.random((3, 2, 5)),
+    )
     forward = getattr(sk, f"sparse_segment_{op}")
     expected = sk.vjp(forward, np.ones((4, 2, 5)), *pairs, 3, weights=weights)[1](grad)
     actual = getattr(sk, f"sparse_segment_{op}_grad")(grad, *pairs, 4, weights=weights, sparse=True)
@@ -66,8 +70,8 @@ def test_bad_arguments(op, sparse, each_strategy):
         (([3, 0], [0, 2], 4), IndexError, r"segment_ids\[1\] = 2 .* \[0, 2\)"),
         (([0, 1], [0], 4), ValueError, "segment_ids has shape"),
         (([0, 1], [0, 1], -1), ValueError, "output_dim0 is -1"),
-        (([0, 1], sk.Segments([0, 1], 3), 4), ValueError, "3 segments; expected 2 to match grad"),
-        ((sk.Segments([0, 1]), [0, 1], 4), ValueError, "2 segments; expected 4 to match the table"),
+        (([0, 1], sk.Segments([0, 1], 3), 4), ValueError, "segment_ids .* is 3; expected 2$"),
+        ((sk.Segments([0, 1]), [0, 1], 4), ValueError, "indices .* is 2; expected 4$"),
     ]:
         with pytest.raises(error, match=message):
             getattr(sk, f"sparse_segment_{op}_grad")([1.0, 2.0], *arguments, sparse=sparse)

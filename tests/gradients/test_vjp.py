@@ -63,7 +63,11 @@ def test_dropped_pairs_get_zero_whatever_they_hold(op):
 
 @pytest.mark.parametrize("container", [list, tuple, iter])
 def test_each_input_of_accumulate_n_gets_its_own_copy_of_the_cotangent(container):
-    a, b, cotangent = np.float32([[1, 2], [3, 4]]), np.float32([[5, 0], [0, 6]]), np.eye(2, dtype="f4")
+    a, b, cotangent = (
+        np.float32([[1, 2], [3, 4]]),
+        np.float32([[5, 0], [0, 6]]),
+        np.eye(2, dtype="f4"),
+    )
     out, pullback = sk.vjp(sk.accumulate_n, container([a, b, a]))
     gradients = pullback(cotangent)
     assert out.tolist() == [[7, 4], [6, 14]] and type(gradients) is list

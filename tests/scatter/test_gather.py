@@ -49,6 +49,8 @@ def test_large_calls(shape, depth, n, rng):
 def test_empty_slices_and_empty_lists():
     assert sk.gather_nd(np.zeros((3, 0)), [[2]]).shape == (1, 0)
     assert sk.gather_nd(np.zeros((3, 2)), []).shape == (0,)
+    assert sk.gather_nd(np.zeros((3, 2)), np.zeros((0, 5, 2), int)).shape == (0, 5)
+    assert sk.gather_nd(np.zeros((3, 2)), np.zeros((0, 1), int)).shape == (0, 2)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

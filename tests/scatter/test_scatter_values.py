@@ -29,6 +29,7 @@ KNOWN = {
     "complex product": ("mul", [2j], [1j, 3], -6),
     "real into complex": ("sub", [2j], [1, 3], -4 + 2j),
     "short string": ("update", ["abc"], array(["x", "y"], "U9"), "y"),
+    "objects keep their types": ("update", [None], ["x", 1], 1),
     "any object": ("update", [None], ["x", {}], {}),
 }
 

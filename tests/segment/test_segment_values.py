@@ -25,7 +25,13 @@ KNOWN = {
     "unsigned sum": ("sum", np.uint64([2**63, 1]), [0, 0], {}, np.uint64([2**63 + 1])),
     "unsigned max": ("max", np.uint64([2**63, 1]), [0, 0], {}, np.uint64([2**63])),
     "argmax is exact": ("argmax", [2**62, 2**62 + 1], [0, 0], {}, [1]),
-    "only the final sum must fit": ("sum", [100, 100, -99], [0] * 3, {"dtype": "i1"}, np.int8([101])),
+    "only the final sum must fit": (
+        "sum",
+        [100, 100, -99],
+        [0] * 3,
+        {"dtype": "i1"},
+        np.int8([101]),
+    ),
     "only the final product must fit": (
         *("prod", [2**60] * 20 + [0], [0] * 21),
         *({"dtype": "i1"}, np.int8([0])),
