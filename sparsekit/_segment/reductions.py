@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from sparsekit._core.dtypes import result_dtype
+from sparsekit._core.dtypes import fit_scalar, result_dtype
 from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, Mode
 from sparsekit._engine import layout
@@ -28,11 +28,11 @@ def _reduce(
 ) -> Any:
     requested = None if dtype is None else np.dtype(dtype)
     if isinstance(data, SparseTensor) and reduction in ("sum", "mean"):
-        if fill_value not in (None, 0):
-            raise ValueError(f"fill_value is {fill_value!r}; expected 0 or None for a SparseTensor")
         groups, ids_shape = read_ids(segment_ids, num_segments, mode)
         axis = covered_axis(data.shape, ids_shape, axis)
         dtype = result_dtype(reduction, data.dtype, requested, "data")
+        if fill_value is not None and fit_scalar(fill_value, dtype, "fill_value") != 0:
+            raise ValueError(f"fill_value is {fill_value!r}; expected 0 or None for a SparseTensor")
         return reduce_segments(data, reduction, groups, axis, len(ids_shape), dtype)
     table, groups, _, shape, axis = arrange(data, segment_ids, num_segments, axis, mode)
     out = allocate(shape, result_dtype(reduction, table.dtype, requested, "data"))

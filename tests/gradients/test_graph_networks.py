@@ -82,6 +82,4 @@ def test_a_two_layer_gcn_learns_cora(data_dir):
 
     hidden = propagate(embed(layers[0], frequencies)[0], links)[0].clip(0)
     is_right = propagate(hidden @ layers[1], links)[0].argmax(1) == labels
-    accuracy = is_right[split == "test"].mean()
-    print(f"test accuracy {accuracy:.1%}")
-    assert accuracy >= 0.8
+    assert is_right[split == "test"].mean() >= 0.8

@@ -106,3 +106,10 @@ def test_a_narrow_result_that_does_not_fit(op, data, dtype, each_strategy):
 def test_dtype_must_be_of_a_kind_that_holds_the_result(op, data, dtype):
     with pytest.raises(TypeError, match="dtype"):
         getattr(sk, f"segment_{op}")(data, [0], dtype=dtype)
+
+
+@pytest.mark.parametrize("fill_value", [1, np.zeros(2)])
+def test_a_sparse_result_can_only_be_filled_with_zero(fill_value):
+    assert sk.segment_sum(sk.eye(2), [0, 2], fill_value=0).nnz == 2
+    with pytest.raises(ValueError, match="fill_value"):
+        sk.segment_sum(sk.eye(2), [0, 2], fill_value=fill_value)
