@@ -11,10 +11,16 @@ from sparsekit._core.dtypes import fit_scalar, is_number, native
 from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, Shape
 from sparsekit._engine import indexes, moving, scattering
+from sparsekit._engine.groups import Groups
 from sparsekit._kernels.index import Index
 from sparsekit._tensor.order import without_repeats
-from sparsekit._tensor.pattern import Pattern
+from sparsekit._tensor.pattern import Pattern, make_axis
 from sparsekit._tensor.storage import Storage, Tensor
+
+
+def checked_axis(coordinates: Array, length: int, name: str) -> Groups:
+    index = indexes.id_index(coordinates, length, name, has_mode=False)
+    return make_axis(indexes.flatten(index), length)
 
 
 def checked_columns(
@@ -42,6 +48,8 @@ def read_pattern(indices: ArrayLike, shape: Shape) -> Pattern:
 
 
 def is_nonzero(values: Array) -> Array:
+    if values.dtype.names:
+        return values != np.zeros((), values.dtype)
     return values != 0 if values.dtype.kind in "iufc" else values.astype(bool)
 
 

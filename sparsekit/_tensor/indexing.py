@@ -36,12 +36,12 @@ def slice_axis(tensor: Tensor, axis: int, chosen: range) -> Tensor:
     """Keep the indices in `chosen`, which lies within the axis, and number them from 0."""
     if chosen == range(tensor.shape[axis]):
         return tensor
-    ends = (chosen[0], chosen[-1]) if chosen else (0, -1)
-    tensor = _between(tensor, axis, min(ends), max(ends))
+    low, high = sorted([chosen[0], chosen[-1]]) if chosen else (0, -1)
+    tensor = _between(tensor, axis, low, high)
     step = chosen.step if len(chosen) > 1 else 1
     column = tensor._pattern.coords[axis]
-    if ends[0]:
-        column = column - ends[0]
+    if chosen and chosen[0]:
+        column = column - chosen[0]
     if step != 1:
         distances, column = column, column // step
         if step != -1:

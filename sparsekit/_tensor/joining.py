@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from sparsekit._core.arguments import as_axis, as_integer, as_shape, check_shape
-from sparsekit._core.dtypes import index_dtype, promote
+from sparsekit._core.dtypes import index_dtype, is_number, promote
+from sparsekit._core.typing import DType
 from sparsekit._tensor.indexing import slice_axis
 from sparsekit._tensor.order import reorder
 from sparsekit._tensor.pattern import Pattern, replace_axes
@@ -28,6 +29,15 @@ def _read_tensors(tensors: Iterable[Tensor]) -> list[Tensor]:
     for number, part in enumerate(parts):
         check_tensor(part, f"tensors[{number}]")
     return parts
+
+
+def _promoted(tensor: Tensor, dtype: DType) -> Tensor:
+    """Cast to a wider dtype, merging repeats only where they would add up otherwise in it."""
+    if tensor.dtype == dtype:
+        return tensor
+    if tensor.dtype == bool or is_number(tensor.dtype) != is_number(dtype):
+        return astype(tensor, dtype)
+    return tensor._new(tensor._pattern, tensor._values.astype(dtype))
 
 
 def concat(tensors: Iterable[Tensor], axis: int = 0) -> Tensor:
@@ -58,7 +68,7 @@ def concat(tensors: Iterable[Tensor], axis: int = 0) -> Tensor:
         expected = replace_axes(first.shape, axis, 1, length)
         check_shape(part, expected, f"tensors[{number}]", "like the first except along axis")
     dtype = functools.reduce(promote, [part.dtype for part in parts])
-    parts = [part if part.dtype == dtype else astype(part, dtype) for part in parts]
+    parts = [_promoted(part, dtype) for part in parts]
     starts = [0, *itertools.accumulate(part.shape[axis] for part in parts)]
     shape = as_shape(replace_axes(first.shape, axis, 1, starts[-1]), "the joined shape")
 

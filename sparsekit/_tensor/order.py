@@ -7,7 +7,7 @@ import numpy as np
 from sparsekit._core.arguments import check_choice
 from sparsekit._core.dtypes import INT64, check_ordered, is_number, mean_dtype
 from sparsekit._core.typing import Array
-from sparsekit._engine import moving, reducing
+from sparsekit._engine import indexes, moving, reducing
 from sparsekit._engine.groups import Groups
 from sparsekit._tensor.storage import Tensor
 
@@ -74,7 +74,7 @@ def coalesce(self: Tensor, reduce: Merge = "sum", *, return_inverse: bool = Fals
     pattern, groups = tensor._pattern.by_used_cell()
     tensor._pattern.is_distinct = pattern.nnz == tensor.nnz
     merged = self._new(pattern, _merge_values(tensor._values, groups, reduce))
-    return (merged, groups.index.columns.astype(INT64)) if return_inverse else merged
+    return (merged, indexes.flatten(groups.index).astype(INT64)) if return_inverse else merged
 
 
 def without_repeats(tensor: Tensor) -> Tensor:

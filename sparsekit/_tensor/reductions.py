@@ -75,6 +75,11 @@ def _reduce(
         raise ValueError(
             f"the {name} over an axis of length 0 does not exist, in shape {tensor.shape}"
         )
+    if n_cells == 0 and name == "mean" and sparse:
+        raise ValueError(
+            f"the mean over an axis of length 0 is NaN in every cell, in shape {tensor.shape}; "
+            "use sparse=False, or explicit=True for zeros"
+        )
     is_linear = name in ("sum", "mean") and not explicit
     dtype = INT64 if name == "count" else result_dtype(name, tensor.dtype, None, "values")
     tensor = summable(tensor) if is_linear else without_repeats(tensor)

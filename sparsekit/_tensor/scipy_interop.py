@@ -9,18 +9,14 @@ from sparsekit._core.dtypes import index_dtype, is_bfloat16
 from sparsekit._core.typing import Array
 from sparsekit._engine import indexes, moving
 from sparsekit._engine.groups import Groups
+from sparsekit._tensor.conversion import checked_axis
 from sparsekit._tensor.order import coalesce
-from sparsekit._tensor.pattern import Pattern, make_axis
+from sparsekit._tensor.pattern import Pattern
 from sparsekit._tensor.storage import Storage, Tensor
 from sparsekit._tensor.values import read_values
 
 _MAX_RANKS = {"coo": 64, "csr": 2, "dok": 2, "csc": 2, "bsr": 2, "dia": 2, "lil": 2}
 _ONE_AXIS_FORMATS = ("coo", "csr", "dok")
-
-
-def _checked_axis(coordinates: Array, length: int, name: str) -> Groups:
-    index = indexes.id_index(coordinates, length, name, has_mode=False)
-    return make_axis(indexes.flatten(index), length)
 
 
 def _compressed_pattern(matrix: Any) -> Pattern:
@@ -31,7 +27,7 @@ def _compressed_pattern(matrix: Any) -> Pattern:
         raise ValueError("matrix.indptr does not agree with the matrix's shape and indices")
     lines = Groups.from_offsets(offsets)
     lines.index.columns.flags.writeable = False
-    minor = _checked_axis(matrix.indices[:nnz], matrix.shape[1 - major], "matrix.indices")
+    minor = checked_axis(matrix.indices[:nnz], matrix.shape[1 - major], "matrix.indices")
     return Pattern([minor, lines] if major else [lines, minor], nnz, [major])
 
 
@@ -65,7 +61,7 @@ def from_scipy(cls: type[Tensor], matrix: Any) -> Tensor:
     else:
         source = source.tocoo()
         columns = enumerate(zip(source.coords, source.shape, strict=True))
-        axes = [_checked_axis(c, n, f"matrix.coords[{axis}]") for axis, (c, n) in columns]
+        axes = [checked_axis(c, n, f"matrix.coords[{axis}]") for axis, (c, n) in columns]
         pattern = Pattern(axes, source.nnz)
     return cls._new(pattern, read_values(source.data[: pattern.nnz], pattern.nnz, "matrix.data"))
 
