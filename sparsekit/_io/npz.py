@@ -176,5 +176,5 @@ def load(path: FilePath) -> SparseTensor:
         except Exception as error:  # zipfile and NumPy raise many kinds for damaged bytes
             raise ValueError(
                 f"cannot load {path!r}: it is truncated, damaged or not from sparsekit.save() "
-                f"({error})"
+                f"({error!s:.200})"
             ) from error

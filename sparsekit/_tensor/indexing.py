@@ -1,6 +1,7 @@
 """Select along axes by slices and integer arrays, as NumPy does."""
 
 import operator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ from sparsekit._core.typing import Array
 from sparsekit._engine import indexes, moving
 from sparsekit._tensor.conversion import to_dense
 from sparsekit._tensor.masking import boolean_mask, copy_runs, retain
+from sparsekit._tensor.order import reorder
 from sparsekit._tensor.pattern import Pattern, make_axis, replace_axes
 from sparsekit._tensor.shaping import reshape, transpose
-from sparsekit._tensor.storage import Tensor
+from sparsekit._tensor.storage import Storage, Tensor
 
 
 def _between(tensor: Tensor, axis: int, low: int, high: int) -> Tensor:
@@ -174,3 +176,11 @@ def getitem(self: Tensor, key: Any) -> Any:
         moved = range(position, position + len(lengths))
         tensor = transpose(tensor, [*moved, *[a for a in range(len(shape)) if a not in moved]])
     return tensor
+
+
+def rows(self: Storage) -> Iterator[Any]:
+    if not self.ndim:
+        raise TypeError("a SparseTensor of shape () has no axes to iterate over; use st[()]")
+    # Once sorted, each row is found without a pass over all the entries.
+    tensor = self if self._pattern.is_sorted_along(0) else reorder(self)
+    return (getitem(tensor, row) for row in range(self.shape[0]))

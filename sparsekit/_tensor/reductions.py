@@ -54,7 +54,10 @@ def _divided_sums(values: Array, groups: Groups, divisors: Any, dtype: DType) ->
 def _fill(out: Array, name: str, values: Array, groups: Groups, n_cells: int | None) -> None:
     """Reduce into the flat `out`, over `n_cells` cells each, or over the entries alone."""
     if name == "mean" and n_cells is not None:
-        out[...] = _divided_sums(values, groups, float(n_cells), out.dtype)
+        excess = (n_cells >> 1000).bit_length()  # there may be more cells than a float can count
+        out[...] = _divided_sums(values, groups, float(n_cells >> excess), out.dtype)
+        if excess:
+            out *= 2.0**-excess
         return
     reduce_into(out, name, values, groups)
     if name in ("min", "max"):

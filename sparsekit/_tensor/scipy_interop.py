@@ -115,9 +115,8 @@ def to_scipy(self: Storage, format: str = "coo") -> Any:
         tensor = coalesce(
             self._new(self._pattern.project([1, 0]), self._values) if by_column else self
         )
-        out = (scipy.sparse.csc_array if by_column else scipy.sparse.csr_array)(
-            self.shape, dtype=self.dtype
-        )
+        make: Any = scipy.sparse.csc_array if by_column else scipy.sparse.csr_array
+        out = make(self.shape, dtype=self.dtype)
         dtype = index_dtype(max(*self.shape, tensor.nnz))
         out.indptr = tensor._pattern.axes[0].layout()[0].astype(dtype)
         out.indices = _own(tensor._pattern.coords[1], dtype)

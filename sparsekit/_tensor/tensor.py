@@ -60,6 +60,7 @@ class SparseTensor(Storage):
 
     __slots__ = ()
     __array_priority__ = 100.0  # so that `array * st` comes here
+    __pandas_priority__ = 5000  # and `series * st`
 
     def __init__(
         self, indices: ArrayLike, values: ArrayLike, dense_shape: ArrayLike, *, copy: bool = True
@@ -67,9 +68,9 @@ class SparseTensor(Storage):
         pattern = conversion.read_pattern(indices, as_shape(dense_shape, "dense_shape"))
         self._set(pattern, value_operations.read_values(values, pattern.nnz, "values", copy))
 
-    from_dense = classmethod(conversion.from_dense)
+    from_dense: "classmethod[Any, [ArrayLike], SparseTensor]" = classmethod(conversion.from_dense)
     to_dense = conversion.to_dense
-    from_scipy = classmethod(scipy_interop.from_scipy)
+    from_scipy: "classmethod[Any, [Any], SparseTensor]" = classmethod(scipy_interop.from_scipy)
     to_scipy = scipy_interop.to_scipy
 
     retain = masking.retain
@@ -77,6 +78,7 @@ class SparseTensor(Storage):
     eliminate_zeros = masking.eliminate_zeros
     take = indexing.take
     __getitem__ = indexing.getitem
+    __iter__ = indexing.rows
 
     reorder = order.reorder
     coalesce = order.coalesce
@@ -148,7 +150,7 @@ class SparseTensor(Storage):
             "the stored entries, or to_dense()"
         )
 
-    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse_comparison
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __contains__ = _refuse_comparison
     __hash__ = Storage.__hash__
 
     def __bool__(self) -> NoReturn:
