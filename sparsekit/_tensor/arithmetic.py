@@ -46,7 +46,8 @@ def _combine(ufunc: np.ufunc, left: Tensor, right: Tensor) -> Tensor:
 
 def _dense_operand(tensor: Storage, operand: Any) -> Array:
     array = as_array(operand, "the other operand")
-    family(array.dtype, "the other operand")
+    if not isinstance(operand, int):  # one past 64 bits is an object here, yet NumPy takes it
+        family(array.dtype, "the other operand")
     family(tensor.dtype)
     lengths = zip(array.shape[::-1], tensor.shape[::-1], strict=False)
     if array.ndim > tensor.ndim or any(m not in (1, n) for m, n in lengths):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from sparsekit._core.arguments import as_length, as_shape
-from sparsekit._core.dtypes import index_dtype, native
+from sparsekit._core.dtypes import index_dtype
 from sparsekit._core.memory import allocate
 from sparsekit._tensor import (
     arithmetic,
@@ -194,7 +194,7 @@ def eye(n: int, m: int | None = None, dtype: DTypeLike = float) -> SparseTensor:
            [0., 1., 0.]])
     """
     shape = (as_length(n, "n"), as_length(n if m is None else m, "m"))
-    values = allocate((min(shape),), native(np.dtype(dtype)))
+    values = allocate((min(shape),), value_operations.read_dtype(dtype))
     values[...] = 1
     diagonal = np.arange(len(values), dtype=index_dtype(len(values)))
     return SparseTensor._new(Pattern.canonical([diagonal, diagonal], shape, len(values)), values)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from sparsekit._core.arguments import as_array, as_axis, check_shape
 from sparsekit._core.dtypes import check_ordered, mean_dtype, native
-from sparsekit._core.typing import Array
+from sparsekit._core.typing import Array, DType
 from sparsekit._engine import moving, statistics
 from sparsekit._tensor.order import without_repeats
 from sparsekit._tensor.storage import Tensor
@@ -17,6 +17,13 @@ def read_values(values: ArrayLike, nnz: int, name: str, copy: bool = True) -> Ar
     array = as_array(values, name)
     check_shape(array, (nnz,), name, "a value for each entry")
     return moving.copy(array) if copy or not array.dtype.isnative else array.view()
+
+
+def read_dtype(dtype: DTypeLike) -> DType:
+    read = np.dtype(dtype)
+    if read.shape:
+        raise TypeError(f"dtype is {read}, which would add axes to the values; expected a scalar's")
+    return native(read)
 
 
 def with_values(self: Tensor, values: ArrayLike) -> Tensor:
@@ -68,7 +75,7 @@ def astype(self: Tensor, dtype: DTypeLike) -> Tensor:
     array([1, 0])
     """
     tensor = without_repeats(self)
-    return self._new(tensor._pattern, tensor._values.astype(native(np.dtype(dtype)), copy=False))
+    return self._new(tensor._pattern, tensor._values.astype(read_dtype(dtype), copy=False))
 
 
 def softmax(self: Tensor, axis: int = -1) -> Tensor:

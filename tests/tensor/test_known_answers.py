@@ -70,6 +70,7 @@ ANSWERS = {
     "zero times sparse NaN": (lambda: WITH_NAN * from_dense([0, 1, 3]), [0.0, 0, 6]),
     "zero times dense NaN": (lambda: GAPPED * np.array([1, nan, inf]), [-1, 0, -inf]),
     "zero times scalar NaN": (lambda: GAPPED * nan, [nan, 0, nan]),
+    "times an integer past 64 bits": (lambda: WITH_NAN * 10**20, [nan, 0, 2e20]),
     "zero over zero": (lambda: GAPPED / np.array([1, 0, 2]), [-1.0, 0, -1]),
     "zero @ dense NaN": (lambda: GAPPED @ np.array([1, nan, 1]), -3.0),
     "dense NaN @ zero": (lambda: np.array([[1, nan, 1]]) @ GAPPED, [-3.0]),

@@ -80,6 +80,8 @@ REFUSALS = {
         (lambda: SparseTensor.from_scipy(np.eye(2)), "from_dense"),
         (lambda: EYE.retain([1, 0, 1]), "keep has dtype int64"),
         (lambda: EYE.boolean_mask([0, 1, 2]), "mask has dtype int64"),
+        (lambda: EYE.astype("(2,)f4"), "add axes"),
+        (lambda: sk.eye(2, dtype="(2,)f4"), "add axes"),
         (lambda: EYE[0.0], "float64"),
         (lambda: EYE.to_indicator(3), "values has dtype float64"),
         (lambda: np.asarray(VAST), "to_dense"),
