@@ -54,7 +54,10 @@ def _divided_sums(values: Array, groups: Groups, divisors: Any, dtype: DType) ->
 def _fill(out: Array, name: str, values: Array, groups: Groups, n_cells: int | None) -> None:
     """Reduce into the flat `out`, over `n_cells` cells each, or over the entries alone."""
     if name == "mean" and n_cells is not None:
-        out[...] = _divided_sums(values, groups, float(n_cells), out.dtype)
+        excess = (n_cells >> 1000).bit_length()  # there may be more cells than a float can count
+        out[...] = _divided_sums(values, groups, float(n_cells >> excess), out.dtype)
+        if excess:
+            out *= 2.0**-excess
         return
     reduce_into(out, name, values, groups)
     if name in ("min", "max"):
@@ -74,6 +77,11 @@ def _reduce(
     if n_cells == 0 and name in ("min", "max"):
         raise ValueError(
             f"the {name} over an axis of length 0 does not exist, in shape {tensor.shape}"
+        )
+    if n_cells == 0 and name == "mean" and sparse:
+        raise ValueError(
+            f"the mean over an axis of length 0 is NaN in every cell, in shape {tensor.shape}; "
+            "use sparse=False, or explicit=True for zeros"
         )
     is_linear = name in ("sum", "mean") and not explicit
     dtype = INT64 if name == "count" else result_dtype(name, tensor.dtype, None, "values")

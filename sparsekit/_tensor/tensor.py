@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from sparsekit._core.arguments import as_length, as_shape
-from sparsekit._core.dtypes import index_dtype, native
+from sparsekit._core.dtypes import index_dtype
 from sparsekit._core.memory import allocate
 from sparsekit._tensor import (
     arithmetic,
@@ -60,6 +60,7 @@ class SparseTensor(Storage):
 
     __slots__ = ()
     __array_priority__ = 100.0  # so that `array * st` comes here
+    __pandas_priority__ = 5000  # and `series * st`
 
     def __init__(
         self, indices: ArrayLike, values: ArrayLike, dense_shape: ArrayLike, *, copy: bool = True
@@ -67,9 +68,9 @@ class SparseTensor(Storage):
         pattern = conversion.read_pattern(indices, as_shape(dense_shape, "dense_shape"))
         self._set(pattern, value_operations.read_values(values, pattern.nnz, "values", copy))
 
-    from_dense = classmethod(conversion.from_dense)
+    from_dense: "classmethod[Any, [ArrayLike], SparseTensor]" = classmethod(conversion.from_dense)
     to_dense = conversion.to_dense
-    from_scipy = classmethod(scipy_interop.from_scipy)
+    from_scipy: "classmethod[Any, [Any], SparseTensor]" = classmethod(scipy_interop.from_scipy)
     to_scipy = scipy_interop.to_scipy
 
     retain = masking.retain
@@ -77,6 +78,7 @@ class SparseTensor(Storage):
     eliminate_zeros = masking.eliminate_zeros
     take = indexing.take
     __getitem__ = indexing.getitem
+    __iter__ = indexing.rows
 
     reorder = order.reorder
     coalesce = order.coalesce
@@ -148,7 +150,7 @@ class SparseTensor(Storage):
             "the stored entries, or to_dense()"
         )
 
-    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse_comparison
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __contains__ = _refuse_comparison
     __hash__ = Storage.__hash__
 
     def __bool__(self) -> NoReturn:
@@ -192,7 +194,7 @@ def eye(n: int, m: int | None = None, dtype: DTypeLike = float) -> SparseTensor:
            [0., 1., 0.]])
     """
     shape = (as_length(n, "n"), as_length(n if m is None else m, "m"))
-    values = allocate((min(shape),), native(np.dtype(dtype)))
+    values = allocate((min(shape),), value_operations.read_dtype(dtype))
     values[...] = 1
     diagonal = np.arange(len(values), dtype=index_dtype(len(values)))
     return SparseTensor._new(Pattern.canonical([diagonal, diagonal], shape, len(values)), values)
