@@ -8,6 +8,8 @@ from sparsekit._accumulate.accumulators import (
 )
 from sparsekit._core.settings import get_num_threads, num_threads, set_num_threads, show_config
 from sparsekit._gradients.vjp import vjp
+from sparsekit._io.npz import load, save
+from sparsekit._io.tns import read_tns, write_tns
 from sparsekit._scatter.gather import gather_nd
 from sparsekit._scatter.scatter import (
     scatter_nd,
@@ -71,10 +73,13 @@ __all__ = [
     "eye",
     "gather_nd",
     "get_num_threads",
+    "load",
     "maximum",
     "minimum",
     "num_threads",
+    "read_tns",
     "sampled_matmul",
+    "save",
     "scatter_nd",
     "scatter_nd_add",
     "scatter_nd_max",
@@ -109,4 +114,5 @@ __all__ = [
     "split",
     "stack",
     "vjp",
+    "write_tns",
 ]

@@ -60,7 +60,7 @@ def take(array: Array, index: Index, batch_shape: Shape | None = None) -> Array:
     if view and has_plain_items(view[0]):
         table, index = view
         out = allocate(shape, array.dtype)
-        is_flat = out.ndim == table.ndim and len(out) == len(index) and len(slice_shape) <= 1
+        is_flat = shape[1:] == table.shape[1:] and shape[:1] == (len(index),)
         if move.take(table, index, out if is_flat else out.reshape(len(index), *table.shape[1:])):
             raise_bad_index(index)
     else:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit._core.dtypes import COMPLEX128, INT64, work_dtype
+from sparsekit._core.dtypes import COMPLEX128, FLOAT32, FLOAT64, INT64, work_dtype
 from sparsekit._core.errors import BAD_INDEX, OVERFLOW, raise_bad_index, raise_overflow
 from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType
@@ -49,6 +49,8 @@ def reduce_into(
         data, out, references = layout.along_memory(data, out, references)  # type: ignore[assignment]
     is_plain = is_plain and transform is None
     work = work_dtype(reduction, data.dtype, out.dtype)
+    if divisors is not None and work == FLOAT32 and _is_extreme(divisors):
+        work = FLOAT64
 
     cells = None
     choice = strategy.choose(data, groups, is_plain, merge)
@@ -135,6 +137,12 @@ def _in_segment_order(
     else:
         rows = Index(moving.take_rows(rows.columns, order), rows.limits)
     return offsets, rows, None if weights is None else moving.take_rows(weights, order)
+
+
+def _is_extreme(divisors: Array) -> bool:
+    """Tell whether weights with these totals might be lost in float32, though their ratios fit."""
+    sizes = np.abs(divisors)
+    return bool(((sizes > 1e18) | ((sizes < 1e-18) & (sizes > 0))).any())
 
 
 def _without_empty(offsets: Array) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ from sparsekit._core.dtypes import (
     REAL,
     family,
     mean_dtype,
+    native,
     part_dtype,
     work_dtype,
 )
@@ -34,9 +35,19 @@ def _less_ddof(counts: Array, table: Array, ddof: float) -> Array:
     return layout.per_row(np.where(counts > max(ddof, 0), counts - ddof, np.nan), table)
 
 
+def _near_zero(data: Array, groups: Groups) -> Array:
+    """Subtract each segment's minimum from integers that float64 would round, such as times."""
+    if data.dtype.kind not in "iu" or data.itemsize < 8 or not data.size:
+        return data
+    if max(int(data.max()), -int(data.min())) <= 2**53:
+        return data
+    lowest = reduce("min", data, groups, native(data.dtype))
+    return (data - entrywise.spread(lowest, groups)).view(np.uint64)
+
+
 def variance(data: Array, groups: Groups, ddof: float) -> Array:
     """Return float64 variances, from deviations so that nothing cancels."""
-    parts = layout.as_real(data)
+    parts = layout.as_real(_near_zero(data, groups))
     counts = np.zeros(groups.size)
     means = reduce("mean", parts, groups, FLOAT64, counts=counts)
     squares = reduce("sum", parts, groups, FLOAT64, transform="squared_deviation", references=means)

@@ -2,7 +2,8 @@
 
 The work is cut into pieces of equal cost, from the input alone. A long segment may span pieces;
 their partial totals are joined in order afterwards. float32 terms are summed in float32 only a
-few dozen at a time, and those partial sums in float64.
+few dozen at a time, and those partial sums in float64. Where a partial sum overflows, it is done
+again in float64.
 """
 
 cimport numpy as cnp
@@ -47,6 +48,11 @@ from sparsekit._kernels.terms cimport (
 from sparsekit._kernels.tiles cimport Batch, fold
 
 cnp.import_array()
+
+cdef extern from "<fenv.h>" nogil:
+    enum: FE_OVERFLOW
+    int fetestexcept(int flags)
+    int feclearexcept(int flags)
 
 cdef enum:
     MAX_SHORT = 60  # 59 additions, and 5 roundings for weights, divisors and storing, stay < 4e-6
@@ -123,6 +129,29 @@ cdef int fold_batch(
     return OK
 
 
+cdef bint has_overflowed(const Job* job) noexcept nogil:
+    """Tell whether a partial sum has left the range of float32 since this was last asked."""
+    if job.kind == job.source.work or not fetestexcept(FE_OVERFLOW):
+        return False
+    feclearexcept(FE_OVERFLOW)
+    return True
+
+
+cdef int reduce_widely(
+    Worker* worker, intp segment, intp start, intp stop, void* out
+) noexcept nogil:
+    """Like `reduce_long`, with every step in float64."""
+    cdef const Job* job = worker.job
+    cdef Job wide = job[0]
+    cdef Source weighted = job.weighted[0]
+    wide.weighted = &weighted
+    wide.source.work = weighted.work = job.kind
+    start_worker(worker, &wide, worker.lane)
+    cdef int status = reduce_long(worker, segment, start, stop, out)
+    start_worker(worker, job, worker.lane)
+    return status
+
+
 cdef int reduce_short(Worker* worker, intp segment, intp n_segments) noexcept nogil:
     """Reduce and emit whole short segments."""
     cdef const Sink* sink = worker.job.sink
@@ -131,16 +160,19 @@ cdef int reduce_short(Worker* worker, intp segment, intp n_segments) noexcept no
     cdef double counts[BLOCK]
     cdef intp s
     cdef bint is_final = sink.divide == BY_NOTHING and not (sink.rows or sink.merge or sink.counts)
+    cdef char* out = <char*>worker.totals
+    cdef intp stride = worker.lane.width * work_size(work)
+    cdef uint64_t totals[MAX_WIDTH]
     if is_final and has_plain_rows(&sink.out, work):
-        return fold_batch(
-            worker, segment, offsets, n_segments, address(&sink.out, worker.lane, segment),
-            sink.out.row_stride,
-        )
-    if fold_batch(
-        worker, segment, offsets, n_segments, <char*>worker.totals,
-        worker.lane.width * work_size(work),
-    ):
-        return BAD_INDEX
+        out, stride = address(&sink.out, worker.lane, segment), sink.out.row_stride
+    cdef int status = fold_batch(worker, segment, offsets, n_segments, out, stride)
+    if has_overflowed(worker.job):
+        for s in range(n_segments):
+            status |= reduce_widely(worker, segment + s, offsets[s], offsets[s + 1], totals)
+            status |= emit_long(worker.job, worker.lane, segment + s, totals)
+        return status
+    if status or out != <char*>worker.totals:
+        return status
     if needs_counts(sink):
         for s in range(n_segments):
             counts[s] = <int>(offsets[s + 1] - offsets[s])
@@ -150,7 +182,7 @@ cdef int reduce_short(Worker* worker, intp segment, intp n_segments) noexcept no
 cdef int reduce_long(Worker* worker, intp segment, intp start, intp stop, void* out) noexcept nogil:
     """Reduce a stretch of one segment into wide totals."""
     cdef const Job* job = worker.job
-    cdef intp c, width = worker.lane.width
+    cdef intp c, first = start, width = worker.lane.width
     cdef intp offsets[2]
     fill_identity(job.sink.op, job.kind, out, width)
     while start < stop:
@@ -163,7 +195,7 @@ cdef int reduce_long(Worker* worker, intp segment, intp start, intp stop, void* 
             for c in range(width):
                 (<double*>out)[c] += (<float*>worker.totals)[c]
         start = offsets[1]
-    return OK
+    return reduce_widely(worker, segment, first, stop, out) if has_overflowed(job) else OK
 
 
 cdef int emit_long(const Job* job, Lane lane, intp segment, void* totals) noexcept nogil:
@@ -196,6 +228,7 @@ cdef int piece_task(void* context, intp task, intp number) noexcept nogil:
     cdef intp stop, last, limit, segment = begin.segment
     cdef int status = OK
 
+    has_overflowed(job)  # forget whatever ran on this thread before
     if segment < end.segment and begin.position > offsets[segment]:
         status |= reduce_long(
             &worker, segment, begin.position, offsets[segment + 1], slot(&job.partials, 2 * task)

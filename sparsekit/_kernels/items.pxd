@@ -39,7 +39,10 @@ cdef inline Items items_of(cnp.ndarray array) except *:
     cdef intp size = cnp.PyArray_ITEMSIZE(array)
     assert not PyDataType_REFCHK(array.descr)
     if cnp.PyArray_NDIM(array) == 2:
-        assert cnp.PyArray_DIM(array, 1) <= 1 or cnp.PyArray_STRIDE(array, 1) == size
+        assert (
+            cnp.PyArray_STRIDE(array, 1) == size
+            or cnp.PyArray_DIM(array, 1) <= 1 or cnp.PyArray_DIM(array, 0) == 0
+        )
         size *= cnp.PyArray_DIM(array, 1)
     return Items(cnp.PyArray_BYTES(array), cnp.PyArray_STRIDE(array, 0), size)
 
