@@ -1,0 +1,1 @@
+"""Folds, scans and maps along axis 0."""
