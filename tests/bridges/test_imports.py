@@ -1,0 +1,27 @@
+"""The bridges' dependencies are optional."""
+
+import subprocess
+import sys
+
+import pytest
+
+
+def run(script):
+    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+
+
+def test_the_core_and_its_folds_import_no_other_library():
+    result = run(
+        "import sys, sparsekit; sparsekit.scan(max, [1, 2]); "
+        "print({'torch', 'dask', 'scipy', 'pandas', 'xarray', 'ml_dtypes'} & set(sys.modules))"
+    )
+    assert result.stdout == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"), [("torch", "pip install torch"), ("dask", 'pip install "dask[array]"')]
+)
+def test_a_missing_dependency_says_what_to_install(name, hint):
+    result = run(f"import sys; sys.modules['{name}'] = None; import sparsekit.{name}")
+    last_line = result.stderr.splitlines()[-1]
+    assert last_line.startswith("ImportError") and last_line.endswith(hint)
