@@ -3,6 +3,7 @@
 Each has the name, the arguments and the rules of its NumPy counterpart, and returns a tensor.
 Tensors go in and out without copies. The module is pure Python, so it needs no build for any
 particular PyTorch release. Threads follow `sparsekit.set_num_threads`, not PyTorch's setting.
+Under `torch.compile` each call is a graph break, and `torch.func` transforms are not supported.
 """
 
 import inspect
@@ -43,6 +44,8 @@ __all__ = [
 
 _Arguments = ParamSpec("_Arguments")
 
+_ABOUT_SPARSE_VALUES = r"\s(A `SparseTensor` gives|Sparse inputs give)[^.]*\.|, of SparseTensor.*"
+
 _DOCSTRING = """{rules}Notes
 -----
 This is `sparsekit.{name}` for PyTorch. Any array may be a CPU tensor, and a tensor on another
@@ -76,7 +79,7 @@ def _bridge(
 
     rules = (inspect.getdoc(op) or "").partition("Examples\n")[0]
     rules = re.sub(r"^ndarray(, Sparse.*)?", "Tensor", rules, flags=re.MULTILINE)
-    rules = re.sub(r"\s(A `SparseTensor` gives|Sparse inputs give)[^.]*\.", "", rules)
+    rules = re.sub(_ABOUT_SPARSE_VALUES, "", rules)
     bridged.__name__ = bridged.__qualname__ = name = op.__name__
     bridged.__doc__ = _DOCSTRING.format(
         rules=rules, name=name, note=note, arguments=arguments, out=out, gradient=gradient

@@ -17,7 +17,8 @@ documented = with_paragraphs(
 fn : callable
     Called as ``fn(accumulator, element)``, and returns the next accumulator. A NumPy ufunc over a
     plain array runs at compiled speed, with the dtype and the bits of the plain loop: sums are
-    taken in order, and integers wrap.
+    taken in order, and integers wrap. Only the sign and payload of a NaN may differ. The few
+    ufuncs that NumPy cannot run so, such as a float power or a complex product, take the loop.
 """,
     elems="""
 elems : array, list or SparseTensor, or tuples and dicts of them

@@ -80,6 +80,7 @@ def test_signature_and_docstring(name):
         (p.name, p.kind, p.default) for p in theirs
     ]
     assert "ndarray" not in op.__doc__
+    assert "SparseTensor" not in op.__doc__ or name in ("embedding_lookup_sparse", "gather_nd")
     (example,) = doctest.DocTestFinder().find(op, globs={"sk": sk})
     failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted and not failed
