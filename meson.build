@@ -12,8 +12,8 @@ subdir('sparsekit/_kernels')
 
 caches = ['__pycache__']
 foreach package : [
-  '_accumulate', '_core', '_engine', '_gradients', '_io', '_kernels', '_scatter', '_segment',
-  '_tensor',
+  '_accumulate', '_core', '_engine', '_functional', '_gradients', '_io', '_kernels', '_scatter',
+  '_segment', '_tensor',
 ]
   caches += package / '__pycache__'
 endforeach

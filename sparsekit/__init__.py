@@ -7,6 +7,7 @@ from sparsekit._accumulate.accumulators import (
     SparseConditionalAccumulator,
 )
 from sparsekit._core.settings import get_num_threads, num_threads, set_num_threads, show_config
+from sparsekit._functional.folds import foldl, foldr, map_fn, scan
 from sparsekit._gradients.vjp import vjp
 from sparsekit._io.npz import load, save
 from sparsekit._io.tns import read_tns, write_tns
@@ -71,15 +72,19 @@ __all__ = [
     "concat",
     "embedding_lookup_sparse",
     "eye",
+    "foldl",
+    "foldr",
     "gather_nd",
     "get_num_threads",
     "load",
+    "map_fn",
     "maximum",
     "minimum",
     "num_threads",
     "read_tns",
     "sampled_matmul",
     "save",
+    "scan",
     "scatter_nd",
     "scatter_nd_add",
     "scatter_nd_max",

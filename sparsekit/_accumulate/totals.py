@@ -6,10 +6,10 @@ from sparsekit._core.dtypes import FLOAT32, native, part_dtype, wide_dtype, work
 from sparsekit._core.errors import OVERFLOW, raise_overflow
 from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType, Shape
-from sparsekit._engine import layout
+from sparsekit._engine import layout, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import reduce
-from sparsekit._kernels import grouped, terms
+from sparsekit._kernels import entrywise, grouped, terms
 from sparsekit._kernels.index import Index
 from sparsekit._kernels.results import Results
 from sparsekit._segment.slices import IndexedSlices
@@ -19,7 +19,7 @@ _MIN_PENDING_BYTES = 2**20
 
 
 def sum_arrays(arrays: list[Array], out: Array, divisor: int = 1) -> bool:
-    """Write the sum of arrays to `out` in one pass; `out` may be one of them.
+    """Write the sum of arrays to `out` in one pass.
 
     Return False, with nothing written, unless all are clean arrays of one shape and dtype.
     """
@@ -40,6 +40,12 @@ def clean(array: Array, dtype: DType) -> Array:
     return array if array.flags.aligned else array.copy()
 
 
+def _flat(array: Array) -> Array:
+    return (
+        layout.as_real(array.reshape(-1)).reshape(-1) if array.dtype.kind == "c" else array.ravel()
+    )
+
+
 class DenseTotal:
     """The sum of arrays that come one at a time, in a few times the memory of one."""
 
@@ -47,27 +53,29 @@ class DenseTotal:
         self.shape, self.dtype = shape, native(dtype)
         self.count = 0
         # float32 is summed as such for a while, which moves half the bytes of a float64 total.
-        is_single = part_dtype(self.dtype) == FLOAT32
-        self._recent = allocate(shape, self.dtype if is_single else wide_dtype(dtype), np.zeros)
+        self._is_narrow = part_dtype(self.dtype) == FLOAT32
+        self._recent = allocate(shape, self.dtype if self._is_narrow else wide_dtype(dtype))
         self._earlier: Array | None = None
 
     def add(self, array: Array) -> None:
-        array = clean(array, self._recent.dtype)
-        is_narrow = part_dtype(array.dtype) == FLOAT32
-        if is_narrow and self.count and self.count % _MAX_NARROW_TERMS == 0:
-            self._earlier, self._recent = self._wide(), np.zeros_like(self._recent)
+        addend = _flat(array)
+        begins = self.count == 0 or (self._is_narrow and self.count % _MAX_NARROW_TERMS == 0)
+        if begins and self.count:
+            self._earlier = self._with_earlier()
+        recent = _flat(self._recent)
         self.count += 1  # first, since Ctrl-C takes effect when the kernel returns
-        sum_arrays([self._recent, array], self._recent)
+        entrywise.add_into(recent, addend, begins)
 
-    def _wide(self) -> Array:
-        if self._earlier is None:
-            return self._recent.astype(wide_dtype(self.dtype))
-        with np.errstate(all="ignore"):
-            return np.asarray(self._earlier + self._recent)
+    def _with_earlier(self) -> Array:
+        total = allocate(self.shape, wide_dtype(self.dtype))
+        entrywise.add_into(_flat(total), _flat(self._recent), True)
+        if self._earlier is not None:
+            entrywise.add_into(_flat(total), _flat(self._earlier), False)
+        return total
 
     def result(self, reduction: str) -> Array:
         out = allocate(self.shape, self.dtype)
-        total = self._recent if self._earlier is None else self._wide()
+        total = self._recent if self._earlier is None else self._with_earlier()
         sum_arrays([total], out, self.count if reduction == "mean" else 1)
         return out
 
@@ -86,8 +94,8 @@ class RowsTotal:
     def add(self, slices: IndexedSlices) -> None:
         if self._spare_bytes < 0:
             self._parts = [self._merged(wide_dtype(self.dtype))]
-            self._spare_bytes = max(_MIN_PENDING_BYTES, 2 * self._parts[0][1].nbytes)
-        numbers, rows, holders = slices.indices, layout.as_table(slices.values).copy(), None
+            self._spare_bytes = max(_MIN_PENDING_BYTES, 4 * self._parts[0][1].nbytes)
+        numbers, rows, holders = slices.indices, moving.copy(layout.as_table(slices.values)), None
         if self._counts_rows:
             holders = np.zeros(len(numbers))
             holders[np.unique(numbers, return_index=True)[1]] = 1

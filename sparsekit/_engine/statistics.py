@@ -13,6 +13,7 @@ from sparsekit._core.dtypes import (
     part_dtype,
     work_dtype,
 )
+from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType
 from sparsekit._engine import entrywise, layout
 from sparsekit._engine.groups import Groups
@@ -48,7 +49,7 @@ def _near_zero(data: Array, groups: Groups) -> Array:
 def variance(data: Array, groups: Groups, ddof: float) -> Array:
     """Return float64 variances, from deviations so that nothing cancels."""
     parts = layout.as_real(_near_zero(data, groups))
-    counts = np.zeros(groups.size)
+    counts = allocate((groups.size,), FLOAT64, np.zeros)
     means = reduce("mean", parts, groups, FLOAT64, counts=counts)
     squares = reduce("sum", parts, groups, FLOAT64, transform="squared_deviation", references=means)
     with np.errstate(all="ignore"):

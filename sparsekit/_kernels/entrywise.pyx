@@ -267,6 +267,7 @@ def dot_products(Terms left not None, Terms right not None, cnp.ndarray out not 
 
 cdef struct Addition:
     Table total, addend
+    bint begins
 
 
 cdef int add_task(void* context, intp task, intp worker) noexcept nogil:
@@ -276,21 +277,25 @@ cdef int add_task(void* context, intp task, intp worker) noexcept nogil:
     cdef Lane lane = Lane(0, 0, 1)
     cdef intp n, start = task * GRAIN, stop = min(start + GRAIN, job.total.n_rows)
     cdef bint is_plain = is_plain_block(&job.addend, lane, kind)
-    cdef const void* addend = buffer
+    cdef char* total
     while start < stop:
         n = stop - start if is_plain else min(<intp>BLOCK, stop - start)
-        if is_plain:
-            addend = address(&job.addend, lane, start)
+        total = address(&job.total, lane, start)
+        if job.begins:
+            load(&job.addend, lane, Rows(start, NULL, n), kind, total)
+        elif is_plain:
+            absorb(SUM, kind, total, address(&job.addend, lane, start), n)
         else:
             load(&job.addend, lane, Rows(start, NULL, n), kind, buffer)
-        absorb(SUM, kind, address(&job.total, lane, start), addend, n)
+            absorb(SUM, kind, total, buffer, n)
         start += n
     return OK
 
 
-def add_into(cnp.ndarray total not None, cnp.ndarray addend not None):
-    """Do `total += addend` for 1-D arrays. `total` is a C array of a work type."""
+def add_into(cnp.ndarray total not None, cnp.ndarray addend not None, bint begins):
+    """Add to the 1-D `total`, a C array of a work type, or overwrite it if the sum `begins`."""
     cdef Addition job
+    job.begins = begins
     describe(total, &job.total)
     describe(addend, &job.addend)
     assert cnp.PyArray_ISCARRAY(total) and job.total.item_size == work_size(job.total.kind)
