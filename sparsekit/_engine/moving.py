@@ -79,15 +79,21 @@ def take_rows(array: Array, rows: Array | None) -> Array:
 
 
 def put(array: Array, index: Index, rows: Array, is_distinct: bool = False) -> None:
-    """Write one of `rows`, which have the dtype of `array`, at each valid key. The last wins."""
+    """Write one of `rows`, which have the dtype of `array`, at each key, or nothing if one is
+    bad. The last of equal keys wins.
+    """
     view = flat_view(array, index)
     if view and has_plain_items(view[0]):
         table, index = view
+        if not is_distinct:  # every thread reads all keys, and none may be bad once writing starts
+            index = Index(indexes.flatten(index), (index.size,), index.drop)
         rows = rows.reshape(len(index), *table.shape[1:])
         rows = rows if has_plain_items(rows) else np.ascontiguousarray(rows)
         if move.put(table, index, rows, is_distinct):
             raise_bad_index(index)
-    elif array.size:
+    elif not array.size:
+        indexes.check(index)
+    else:
         cells, groups = Groups(index).used()
         last = np.empty(len(cells), np.intp)
         move.put(last, groups.index, np.arange(len(index)))

@@ -11,20 +11,23 @@ from libc.string cimport memcpy, memset
 from sparsekit._kernels.common cimport (
     BAD_INDEX,
     BLOCK,
+    CACHE_LINE,
     CACHED_BYTES,
     FLOAT32,
     FLOAT64,
     GRAIN,
+    L1_BYTES,
     MAX_WIDTH,
     OK,
     Kind,
     bit_length,
     ceil_div,
     intp,
+    prefetch_bytes,
     share,
     work_size,
 )
-from sparsekit._kernels.index cimport Index, Keys, load_keys, plain_ids
+from sparsekit._kernels.index cimport Index, Keys, follow_keys, load_keys, plain_ids
 from sparsekit._kernels.partition cimport Buckets, Partition, Run, find_run, keys_in, next_run
 from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, slot, workers_for
 from sparsekit._kernels.reducers cimport SUM, total_kind
@@ -47,6 +50,7 @@ from sparsekit._kernels.terms cimport (
     Terms,
     Transform,
     block_length,
+    follow_terms,
     is_read_in_place,
     stage_block,
     stage_pointers,
@@ -91,8 +95,12 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
     cdef intp i, n_rows = job.n_rows
     cdef Block block = Block(
         totals, NULL, &ids[0], 8, 0, lane.width, job.n_copies * n_rows,
-        job.totals.stride > CACHED_BYTES, NULL, NULL, NULL, 0,
+        job.totals.stride > CACHED_BYTES, NULL, NULL, NULL, 0, NULL,
     )
+    follow_terms(&stage.streams, job.source, lane)
+    follow_keys(&stage.streams, job.keys)
+    if job.totals.stride > L1_BYTES and job.buckets == NULL:
+        block.streams = &stage.streams
     if job.counts_offset:
         block.counts = <double*>(totals + job.counts_offset)
 
@@ -115,9 +123,14 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
         else:
             source.head_width = job.source.head_width
 
+    cdef intp capacity = block_length(lane.width, source.work)
+    if raw_ids and not source.rows and is_read_in_place(&source):
+        if is_plain_block(&source.data, lane, source.work):
+            capacity = stop - start  # nothing is staged
+
     cdef const char* terms = NULL
     while start < stop:
-        block.first, block.n = start, min(block_length(lane.width, source.work), stop - start)
+        block.first, block.n = start, min(capacity, stop - start)
         if raw_ids:
             block.ids = raw_ids.data + start * block.id_size
         elif load_keys(job.keys, start, block.n, n_rows - 1, ids):
@@ -193,6 +206,7 @@ cdef Job start_job(Terms terms, Index index, Results results) except *:
     job.kind = total_kind(job.sink.op, job.source.work)
     job.n_rows = job.keys.size + 1
     job.n_copies = job.n_pieces = 1
+    job.buckets = NULL
     return job
 
 
@@ -285,10 +299,17 @@ cdef int bucket_task(void* context, intp bucket, intp worker) noexcept nogil:
     cdef intp piece, n_segments = keys_in(buckets, bucket)
     cdef int status = OK
     cdef Run run
+    # If most lines of the target will be hit, fetch them in sequence rather than at random later.
+    cdef intp n_terms = buckets.starts[bucket + 1] - buckets.starts[bucket]
+    cdef intp n_bytes = n_segments * job.sink.out.row_stride, step = 0
+    cdef const char* target = address(&job.sink.out, lane, bucket << buckets.shift)
+    if job.sink.merge and 0 < n_bytes < n_terms * CACHE_LINE:
+        step = ceil_div(n_bytes, buckets.n_pieces)
     for piece in range(buckets.n_pieces):
         run = next_run(buckets, bucket, piece)
+        prefetch_bytes(target, piece * step, step)
         status |= add_range(job, lane, run.start, run.start + run.n, totals)
-    if job.sink.merge and 4 * (buckets.starts[bucket + 1] - buckets.starts[bucket]) < n_segments:
+    if job.sink.merge and 4 * n_terms < n_segments:
         return status | merge_touched(job, bucket, totals)
     status |= finish(job, lane, worker, 0, n_segments, bucket << buckets.shift)
     clear(job, lane, n_segments, totals)

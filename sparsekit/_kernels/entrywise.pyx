@@ -20,10 +20,11 @@ from sparsekit._kernels.common cimport (
     work_size,
     work_t,
 )
-from sparsekit._kernels.index cimport Index, Keys, load_keys
+from sparsekit._kernels.index cimport Index, Keys, follow_keys, load_keys
 from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, run, slot, workers_for
 from sparsekit._kernels.reducers cimport PROD, SUM, Op
 from sparsekit._kernels.results cimport absorb, fill_identity
+from sparsekit._kernels.streams cimport CHUNK, follow, prefetch_chunk
 from sparsekit._kernels.tables cimport (
     Lane,
     Rows,
@@ -42,6 +43,7 @@ from sparsekit._kernels.terms cimport (
     Stage,
     Terms,
     block_length,
+    follow_terms,
     head_end,
     heads_of,
     stage_block,
@@ -91,13 +93,17 @@ cdef int map_task(void* context, intp task, intp worker) noexcept nogil:
     cdef Lane lane = lane_at(&source.data, task // job.n_pieces)
     cdef intp start = share(source.length, task % job.n_pieces, job.n_pieces)
     cdef intp stop = share(source.length, task % job.n_pieces + 1, job.n_pieces)
-    cdef intp i, n, row_bytes = lane.width * work_size(source.work)
+    cdef intp i, n, at, row_bytes = lane.width * work_size(source.work)
     cdef intp ids[BLOCK]
     cdef Stage stage
     cdef char* values = <char*>stage.values
     cdef char* running = slot(&job.running, worker) if job.running.data else NULL
     cdef const char* terms
     cdef int status = OK
+    follow_terms(&stage.streams, source, lane)
+    follow(&stage.streams, address(&job.out, lane, 0), job.out.row_stride)
+    if job.keys:
+        follow_keys(&stage.streams, job.keys)
     if running:
         fill_identity(job.op, source.work, running, (job.keys.size + 1) * lane.width)
     while start < stop:
@@ -110,7 +116,13 @@ cdef int map_task(void* context, intp task, intp worker) noexcept nogil:
         if running and job.op == PROD:
             multiply_running(<double*>terms, ids, n, lane.width, <double*>running, <double*>values)
         elif running and source.work == FLOAT64 and lane.width == 1:  # the constant makes it fast
-            add_running(<double*>terms, ids, n, 1, <double*>running, <double*>values)
+            for i in range(ceil_div(n, CHUNK)):
+                at = i * CHUNK
+                prefetch_chunk(&stage.streams, start + n + at)
+                add_running(
+                    <double*>terms + at, ids + at, min(<intp>CHUNK, n - at), 1, <double*>running,
+                    <double*>values + at,
+                )
         elif running and source.work == FLOAT64:
             add_running(<double*>terms, ids, n, lane.width, <double*>running, <double*>values)
         elif running:
@@ -215,6 +227,7 @@ cdef void add_dots(
 cdef int dot_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Dot* job = <Dot*>context
     cdef Stage left, right
+    left.streams.n = right.streams.n = 0
     cdef Lane lane
     cdef intp number, n, start, first = task * job.piece_length
     cdef intp stop = min(first + job.piece_length, job.left.length)

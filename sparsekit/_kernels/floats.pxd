@@ -4,6 +4,17 @@ from cython cimport floating
 from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
 
+from sparsekit._kernels.common cimport intp
+
+cdef extern from "intrinsics.h" nogil:
+    intp sk_widen_halves(const void* halves, float* floats, intp n)
+    intp sk_narrow_floats(void* halves, const float* floats, intp n)
+
+ctypedef struct Half:
+    uint16_t bits
+ctypedef struct Bfloat:
+    uint16_t bits
+
 cdef union Single:
     float value
     uint32_t bits

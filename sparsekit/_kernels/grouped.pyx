@@ -11,8 +11,11 @@ from libc.stdint cimport uint64_t
 
 from sparsekit._kernels.common cimport (
     BAD_INDEX,
+    BFLOAT16,
     BLOCK,
     CACHED_BYTES,
+    FLOAT16,
+    FLOAT32,
     GRAIN,
     MAX_WIDTH,
     OK,
@@ -39,6 +42,7 @@ from sparsekit._kernels.terms cimport (
     Stage,
     Terms,
     block_length,
+    follow_terms,
     heads_of,
     is_read_in_place,
     stage_block,
@@ -110,7 +114,7 @@ cdef int fold_batch(
     cdef intp s, j, start = offsets[0], n = offsets[n_segments] - start
     cdef Batch batch = Batch(
         offsets, n_segments, lane, NULL, &stage.pointers[0], NULL, job.weighted.head_width, out,
-        stride, job.prefetches,
+        stride, job.prefetches, job.source.work,
     )
     if job.source.transform != IDENTITY:
         for s in range(n_segments):
@@ -123,6 +127,8 @@ cdef int fold_batch(
     else:
         if stage_pointers(&job.source, lane, start, n, segments, stage):
             return BAD_INDEX
+        if is_read_in_place(&job.source):
+            batch.row_kind = job.source.data.kind
         if job.tiles_weigh:
             batch.weights = stage_weights(job.weighted, lane, start, n, stage)
     fold(job.sink.op, job.source.work, &batch)
@@ -144,7 +150,7 @@ cdef int reduce_widely(
     cdef const Job* job = worker.job
     cdef Job wide = job[0]
     cdef Source weighted = job.weighted[0]
-    wide.weighted = &weighted
+    wide.weighted, wide.source.reads_halves = &weighted, False
     wide.source.work = weighted.work = job.kind
     start_worker(worker, &wide, worker.lane)
     cdef int status = reduce_long(worker, segment, start, stop, out)
@@ -206,6 +212,7 @@ cdef int emit_long(const Job* job, Lane lane, intp segment, void* totals) noexce
 cdef void start_worker(Worker* worker, const Job* job, Lane lane) noexcept nogil:
     cdef Kind work = job.source.work
     worker.job, worker.lane = job, lane
+    follow_terms(&worker.stage.streams, job.weighted, lane)
     worker.capacity = block_length(lane.width, work)
     # A single column has many chains of totals, so even a full block keeps each of them short.
     worker.short_length = BLOCK if lane.width == 1 else min(<intp>MAX_SHORT, worker.capacity)
@@ -294,6 +301,10 @@ def reduce(Terms terms not None, cnp.ndarray offsets not None, Results results n
     )
     if job.tiles_weigh:
         job.source.head_width = 0
+    job.source.reads_halves = (
+        job.source.data.kind in (FLOAT16, BFLOAT16) and job.source.work == FLOAT32
+        and job.sink.op == SUM
+    )
     job.prefetches = (
         is_read_in_place(&job.source)
         and job.source.data.n_rows * abs(job.source.data.row_stride) > CACHED_BYTES

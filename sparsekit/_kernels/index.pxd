@@ -1,6 +1,7 @@
 from libc.stdint cimport int32_t, int64_t
 
 from sparsekit._kernels.common cimport INT32, INT64, intp
+from sparsekit._kernels.streams cimport Streams, follow
 from sparsekit._kernels.tables cimport Table
 
 ctypedef fused id_t:
@@ -35,3 +36,9 @@ cdef inline const Table* plain_ids(const Keys* keys) noexcept nogil:
     if keys.n_axes != 1 or keys.drop or ids.swapped or not ids.aligned:
         return NULL
     return ids if ids.row_stride == ids.item_size and ids.kind in (INT32, INT64) else NULL
+
+
+cdef inline void follow_keys(Streams* streams, const Keys* keys) noexcept nogil:
+    cdef intp a
+    for a in range(1 if keys.is_packed else keys.n_axes):
+        follow(streams, keys.axes[a].coordinates.data, keys.axes[a].coordinates.row_stride)

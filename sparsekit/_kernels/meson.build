@@ -24,7 +24,7 @@ foreach name : [
 endforeach
 
 kernel_build_files = ['_kernels/meson.build', '_kernels/intrinsics.h']
-foreach name : sources.keys() + ['__init__', 'common', 'floats', 'items', 'reducers']
+foreach name : sources.keys() + ['__init__', 'common', 'floats', 'items', 'reducers', 'streams']
   kernel_build_files += ['_kernels' / name + '.pyx', '_kernels' / name + '.pxd']
 endforeach
 

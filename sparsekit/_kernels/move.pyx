@@ -1,7 +1,7 @@
 """Move items without looking at them: by index, by mask, or a range at a time."""
 
 cimport numpy as cnp
-from libc.stdint cimport uint8_t, uint64_t, uintptr_t
+from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 import numpy as np
@@ -12,17 +12,18 @@ from sparsekit._kernels.common cimport (
     CACHE_LINE,
     CACHED_BYTES,
     GRAIN,
+    L1_BYTES,
     OK,
     ceil_div,
     intp,
     prefetch_bytes,
     share,
-    sk_prefetch,
 )
 from sparsekit._kernels.flags cimport find_set
-from sparsekit._kernels.index cimport Index, Keys, load_keys
+from sparsekit._kernels.index cimport Index, Keys, follow_keys, load_keys
 from sparsekit._kernels.items cimport Items, copy_items, items_from, items_of
 from sparsekit._kernels.pool cimport Slots, allocate_slots, run, workers_for
+from sparsekit._kernels.streams cimport CHUNK, Streams, follow, prefetch_chunk
 
 cnp.import_array()
 
@@ -35,22 +36,33 @@ cdef struct Indexed:
     Items entries
     intp n_tasks
     bint is_distinct
+    Streams streams
 
 
 cdef void copy_prefetching(
-    const Indexed* job, bint to_table, const intp* rows, Items entries, const intp* at, intp n
+    const Indexed* job, intp position, const intp* rows, Items entries, const intp* at, intp n
 ) noexcept nogil:
-    """Copy between `table[rows]` and `entries[at]`, a few at a time, while the next ones load."""
+    """Copy `entries[at]` to `table[rows]`, or without `at` the other way, while later rows load.
+
+    `position` is that of the next block of keys.
+    """
     cdef Items table = job.table
-    cdef intp i, length, start = 0, n_ahead = n
+    cdef intp i, length, start = 0, step = CHUNK, n_ahead = 0, n_fetched = 0
     cdef intp n_bytes = min(table.size, <intp>BYTES_AHEAD)
-    if job.keys.size * table.size > CACHED_BYTES and table.size > 16:
-        n_ahead = max(2, BYTES_AHEAD // (table.size + CACHE_LINE))
+    if job.keys.size * table.size <= L1_BYTES:
+        step = n
+    elif job.keys.size * table.size > CACHED_BYTES and (table.size > 32 or at):
+        # Loads of small items overlap by themselves; stores and long rows do not.
+        step, n_ahead = 16 if table.size <= 32 else 4, 2 + BYTES_AHEAD // (table.size + CACHE_LINE)
     while start < n:
-        length = min(n_ahead, n - start)
-        for i in range(start + length, min(start + length + n_ahead, n)):
-            prefetch_bytes(table.data, rows[i] * table.stride, n_bytes)
-        if to_table:
+        length = min(step, n - start)
+        if start % CHUNK == 0:
+            prefetch_chunk(&job.streams, position + start)
+        if n_ahead:
+            for i in range(n_fetched, min(start + length + n_ahead, n)):
+                prefetch_bytes(table.data, rows[i] * table.stride, n_bytes)
+            n_fetched = start + length + n_ahead
+        if at:
             copy_items(table, rows + start, entries, at + start, length)
         else:
             copy_items(items_from(entries, start), NULL, table, rows + start, length)
@@ -74,7 +86,7 @@ cdef int take_task(void* context, intp task, intp worker) noexcept nogil:
             rows[i] = max(rows[i], 0)
         out = items_from(job.entries, start)
         if job.keys.size:
-            copy_prefetching(job, False, rows, out, NULL, n)
+            copy_prefetching(job, start + n, rows, out, NULL, n)
         for i in range(n_dropped):
             memset(out.data + dropped[i] * out.size, 0, out.size)
         start += n
@@ -82,7 +94,11 @@ cdef int take_task(void* context, intp task, intp worker) noexcept nogil:
 
 
 cdef Indexed start_job(cnp.ndarray table, Index index, cnp.ndarray entries) except *:
-    cdef Indexed job = Indexed(&index.keys, items_of(table), items_of(entries), 1, False)
+    cdef Indexed job
+    job.keys, job.table, job.entries = &index.keys, items_of(table), items_of(entries)
+    job.streams.n = 0
+    follow_keys(&job.streams, job.keys)
+    follow(&job.streams, job.entries.data, job.entries.stride)
     assert len(table) == job.keys.size and len(entries) == job.keys.length
     assert job.table.size == job.entries.size
     job.n_tasks = min(job.keys.length, 1 + job.keys.length * (job.table.size + 16) // (8 * GRAIN))
@@ -119,10 +135,7 @@ cdef int put_task(void* context, intp task, intp worker) noexcept nogil:
             row = rows[i]
             rows[n_mine], at[n_mine] = row, i
             n_mine += <uint64_t>(row - low) < span
-        if job.table.size <= 16 and job.keys.size * job.table.size > CACHED_BYTES:
-            for i in range(n_mine):  # stores miss the cache one by one, and loads together
-                sk_prefetch(<uintptr_t>job.table.data + rows[i] * job.table.stride)
-        copy_prefetching(job, True, rows, items_from(job.entries, start), at, n_mine)
+        copy_prefetching(job, start + n, rows, items_from(job.entries, start), at, n_mine)
         start += n
     return OK
 

@@ -19,11 +19,11 @@ from sparsekit._kernels.common cimport (
     bit_length,
     ceil_div,
     intp,
-    prefetch_bytes,
 )
-from sparsekit._kernels.index cimport Index, Keys, load_keys
+from sparsekit._kernels.index cimport Index, Keys, follow_keys, load_keys
 from sparsekit._kernels.items cimport copy_items, items_from, items_of
 from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, slot, workers_for
+from sparsekit._kernels.streams cimport CHUNK, Streams, follow, prefetch_chunk
 
 cnp.import_array()
 
@@ -53,6 +53,7 @@ cdef struct Job:
     const Buckets* buckets
     Items payload  # no data: the payload is each entry's position
     Slots scratch
+    Streams streams
 
 
 @cython.final
@@ -90,6 +91,12 @@ cdef class Partition:
         buckets.starts = <intp*>cnp.PyArray_DATA(starts)
         buckets.low_keys = items_of(self.low_keys)
         buckets.payload = items_of(self.payload)
+        # Fetched in sequence while counting, the output is in the cache for the scattered writes.
+        job.streams.n = 0
+        follow(&job.streams, buckets.low_keys.data, buckets.low_keys.stride)
+        follow(&job.streams, buckets.payload.data, buckets.payload.stride)
+        follow(&job.streams, job.payload.data, job.payload.stride)
+        follow_keys(&job.streams, job.keys)
 
         cdef intp piece, bucket, n_workers = workers_for(buckets.n_pieces)
         _scratch = allocate_slots(&job.scratch, n_workers, min(n, buckets.piece_length) * 8)
@@ -158,8 +165,7 @@ cdef int split_piece(void* context, intp piece, intp worker) noexcept nogil:
     cdef intp length = min(buckets.piece_length, job.keys.length - first)
     cdef intp dropped = <intp>(<uint64_t>buckets.n_buckets << shift)  # a bucket after the last
     cdef Items low_keys = items_from(buckets.low_keys, first)
-    cdef Items payload = items_from(buckets.payload, first)
-    cdef intp i, n, block, start, total = 0
+    cdef intp i, n, block, chunk, start, total = 0
 
     for i in range(buckets.n_buckets + 1):
         cursors[i] = 0
@@ -168,11 +174,10 @@ cdef int split_piece(void* context, intp piece, intp worker) noexcept nogil:
         n = min(<intp>BLOCK, length - start)
         if load_keys(job.keys, first + start, n, dropped, <intp*>keys + start):
             return BAD_INDEX
-        # Fetched in sequence now, the output will be in the cache for the scattered writes.
-        prefetch_bytes(low_keys.data, start * low_keys.stride, n * low_keys.stride)
-        prefetch_bytes(payload.data, start * payload.stride, n * payload.stride)
-        for i in range(start, start + n):
-            cursors[keys[i] >> shift] += 1
+        for chunk in range(ceil_div(n, CHUNK)):
+            prefetch_chunk(&job.streams, first + start + BLOCK + chunk * CHUNK)
+            for i in range(start + chunk * CHUNK, start + min(n, (chunk + 1) * CHUNK)):
+                cursors[keys[i] >> shift] += 1
     for i in range(buckets.n_buckets + 1):
         bounds[i] = total
         total += cursors[i]

@@ -18,24 +18,26 @@ from libc.stdint cimport (
 
 from sparsekit._kernels cimport common
 from sparsekit._kernels.common cimport OK, OVERFLOW, Kind, intp, prefetch_bytes, work_size, work_t
-from sparsekit._kernels.floats cimport from_bfloat, from_half, round_to_odd, to_bfloat, to_half
+from sparsekit._kernels.floats cimport (
+    Bfloat,
+    Half,
+    from_bfloat,
+    from_half,
+    round_to_odd,
+    sk_narrow_floats,
+    sk_widen_halves,
+    to_bfloat,
+    to_half,
+)
 from sparsekit._kernels.items cimport Items, copy_items
 
 cnp.import_array()
-
-cdef extern from "intrinsics.h" nogil:
-    intp sk_widen_halves(const void* halves, float* floats, intp n)
-    intp sk_narrow_floats(void* halves, const float* floats, intp n)
 
 cdef enum:
     ROWS_AHEAD = 16
 
 ctypedef struct Bool:
     uint8_t bits
-ctypedef struct Half:
-    uint16_t bits
-ctypedef struct Bfloat:
-    uint16_t bits
 
 ctypedef fused stored_t:
     Bool

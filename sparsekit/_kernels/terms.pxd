@@ -1,8 +1,9 @@
 from libc.stdint cimport uint64_t
 
 from sparsekit._kernels.common cimport BLOCK, BUFFER_BYTES, Kind, intp, work_size, work_t
-from sparsekit._kernels.index cimport Keys
-from sparsekit._kernels.tables cimport Lane, Table
+from sparsekit._kernels.index cimport Keys, follow_keys
+from sparsekit._kernels.streams cimport Streams, follow
+from sparsekit._kernels.tables cimport Lane, Table, address
 
 cdef enum:
     ROWS_AHEAD = 16  # how far before its use a gathered row is prefetched
@@ -19,6 +20,7 @@ cdef struct Source:
     Table weights  # a column per head
     intp head_width  # 0: no weights
     Transform transform
+    bint reads_halves  # the kernel widens 16-bit floats itself
     Table references
     bint drops  # some segment numbers may be one past the last reference
 
@@ -28,6 +30,7 @@ cdef struct Stage:
     uint64_t extra[BUFFER_BYTES >> 3]  # weights, or references
     intp numbers[BLOCK + ROWS_AHEAD]
     const char* pointers[BLOCK + ROWS_AHEAD]
+    Streams streams  # what the task reads or writes in sequence
 
 cdef class Terms:
     cdef Source source
@@ -43,6 +46,17 @@ cdef const char* stage_weights(
     const Source* source, Lane lane, intp start, intp n, Stage* stage
 ) noexcept nogil
 cdef bint is_read_in_place(const Source* source) noexcept nogil
+
+
+cdef inline void follow_terms(Streams* streams, const Source* source, Lane lane) noexcept nogil:
+    """Start `streams` with the arrays that staging reads in sequence."""
+    streams.n = 0
+    if source.rows:
+        follow_keys(streams, source.rows)
+    else:
+        follow(streams, address(&source.data, lane, 0), source.data.row_stride)
+    if source.head_width:
+        follow(streams, source.weights.data, source.weights.row_stride)
 
 
 cdef inline intp block_length(intp width, Kind work) noexcept nogil:

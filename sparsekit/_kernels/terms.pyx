@@ -13,14 +13,17 @@ from sparsekit._kernels.common cimport (
     BAD_INDEX,
     FLOAT32,
     FLOAT64,
+    L1_BYTES,
     OK,
     Kind,
+    ceil_div,
     intp,
     work_size,
     work_t,
 )
 from sparsekit._kernels.floats cimport exp_nonpositive
 from sparsekit._kernels.index cimport Index, id_t, load_keys, plain_ids
+from sparsekit._kernels.streams cimport CHUNK, prefetch_chunk
 from sparsekit._kernels.tables cimport (
     Lane,
     Rows,
@@ -200,34 +203,44 @@ cdef void refine(
             for i in range(rows.n):
                 clipped[i] = min(segments[i], last)  # a dropped row's result is thrown away
             segments = clipped
-        load(&source.references, lane, Rows(0, segments, rows.n), source.work, stage.extra)
+        for i in range(ceil_div(rows.n, CHUNK)):
+            prefetch_chunk(&stage.streams, rows.first + rows.n + i * CHUNK)
+            load(
+                &source.references, lane,
+                Rows(0, segments + i * CHUNK, min(<intp>CHUNK, rows.n - i * CHUNK)), source.work,
+                <work_t*>stage.extra + i * CHUNK * lane.width,
+            )
         apply_transform(source.transform, values, <work_t*>stage.extra, rows, lane.width, out)
 
 
 cdef bint gather_items(
-    const Source* source, const id_t* ids, intp n, const work_t* weights, work_t* out
+    const Source* source, const id_t* ids, intp start, intp n, Stage* stage, work_t* out
 ) noexcept nogil:
     """Check, gather and weight a single column in one pass. Tell whether the ids were valid."""
     cdef const work_t* items = <const work_t*>source.data.data
+    cdef const work_t* weights = NULL
     cdef uint64_t row, n_rows = source.rows.size
-    cdef intp i
-    for i in range(n):
-        row = <int64_t>ids[i]
-        if row >= n_rows:
-            return False
-        out[i] = items[row] * weights[i] if weights else items[row]
+    cdef intp i, first = 0, step = CHUNK if n_rows * sizeof(work_t) > L1_BYTES else n
+    if source.head_width:
+        weights = <const work_t*>stage_weights(source, Lane(0, 0, 1), start, n, stage)
+    ids += start
+    while first < n:
+        prefetch_chunk(&stage.streams, start + n + first)
+        for i in range(first, min(first + step, n)):
+            row = <int64_t>ids[i]
+            if row >= n_rows:
+                return False
+            out[i] = items[row] * weights[i] if weights else items[row]
+        first += step
     return True
 
 
-cdef bint gather_as(
+cdef inline bint gather_as(
     const Source* source, const Table* ids, intp start, intp n, Stage* stage, work_t* out
 ) noexcept nogil:
-    cdef const work_t* weights = NULL
-    if source.head_width:
-        weights = <const work_t*>stage_weights(source, Lane(0, 0, 1), start, n, stage)
     if ids.item_size == 4:
-        return gather_items(source, <const int32_t*>ids.data + start, n, weights, out)
-    return gather_items(source, <const int64_t*>ids.data + start, n, weights, out)
+        return gather_items(source, <const int32_t*>ids.data, start, n, stage, out)
+    return gather_items(source, <const int64_t*>ids.data, start, n, stage, out)
 
 
 cdef const char* gather_column(
@@ -275,7 +288,7 @@ cdef const char* stage_block(
 cdef bint is_read_in_place(const Source* source) noexcept nogil:
     """Tell whether `stage_pointers` copies nothing, and so has room for BLOCK rows of any width."""
     return (
-        has_plain_rows(&source.data, source.work)
+        has_plain_rows(&source.data, source.data.kind if source.reads_halves else source.work)
         and not source.head_width and source.transform == IDENTITY
     )
 

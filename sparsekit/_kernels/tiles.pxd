@@ -14,5 +14,6 @@ cdef struct Batch:
     char* out
     intp out_stride
     bint prefetches
+    Kind row_kind  # the work type, or 16-bit floats that are summed as float32
 
 cdef void fold(Op op, Kind work, const Batch* batch) noexcept nogil

@@ -4,9 +4,11 @@ A row is cut into tiles of a constant number of columns, and each tile runs down
 the segment. A single column is reduced along its length instead.
 """
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint16_t, uint64_t
 
 from sparsekit._kernels.common cimport (
+    BFLOAT16,
+    FLOAT16,
     FLOAT32,
     FLOAT64,
     INT64,
@@ -14,6 +16,7 @@ from sparsekit._kernels.common cimport (
     prefetch_bytes,
     work_t,
 )
+from sparsekit._kernels.floats cimport Bfloat, Half, from_bfloat, from_half, sk_widen_halves
 from sparsekit._kernels.reducers cimport (
     MIN,
     PROD,
@@ -44,6 +47,14 @@ ctypedef fused tile_t:
     Columns32
     Columns64
 
+ctypedef struct Native:
+    char unused
+
+ctypedef fused row_t:
+    Native
+    Half
+    Bfloat
+
 ctypedef fused chains_t:
     Columns8
     Columns16
@@ -58,30 +69,46 @@ cdef struct Segment:
     bint prefetches
 
 
+cdef inline const work_t* read_tile(
+    row_t* kind, tile_t* tile, const Segment* segment, intp j, intp column, work_t* widened
+) noexcept nogil:
+    """Return a tile of row `j`, and prefetch that of a later row."""
+    cdef intp c, width = sizeof(tile_t), size = sizeof(work_t) if row_t is Native else 2
+    cdef const char* row = segment.pointers[j] + column * size
+    if segment.prefetches:
+        prefetch_bytes(segment.pointers[j + ROWS_AHEAD], column * size, width * size)
+    if row_t is Native or work_t is not float:
+        return <const work_t*>row
+    elif row_t is Half:
+        for c in range(sk_widen_halves(row, widened, width), width):
+            widened[c] = from_half((<const uint16_t*>row)[c])
+        return widened
+    else:
+        for c in range(width):
+            widened[c] = from_bfloat((<const uint16_t*>row)[c])
+        return widened
+
+
 cdef inline void fold_tile(
-    op_t* op, tile_t* tile, Segment segment, intp column, work_t* out
+    op_t* op, row_t* kind, tile_t* tile, Segment segment, intp column, work_t* out
 ) noexcept nogil:
     cdef work_t totals[64]
+    cdef work_t widened[64]
     cdef const work_t* weights = <const work_t*>segment.weights
     cdef const work_t* row
     cdef work_t weight
-    cdef intp j, c, width = sizeof(tile_t), offset = column * sizeof(work_t)
-    cdef intp n_bytes = width * sizeof(work_t)
+    cdef intp j, c, width = sizeof(tile_t)
     for c in range(width):
         totals[c] = identity(op, out)
     if op_t is Sum and weights != NULL:
         for j in range(segment.n):
-            if segment.prefetches:
-                prefetch_bytes(segment.pointers[j + ROWS_AHEAD], offset, n_bytes)
-            row = <const work_t*>(segment.pointers[j] + offset)
+            row = read_tile(kind, tile, &segment, j, column, &widened[0])
             weight = weights[j * segment.weight_step]
             for c in range(width):
                 totals[c] += weight * row[c]
     else:
         for j in range(segment.n):
-            if segment.prefetches:
-                prefetch_bytes(segment.pointers[j + ROWS_AHEAD], offset, n_bytes)
-            row = <const work_t*>(segment.pointers[j] + offset)
+            row = read_tile(kind, tile, &segment, j, column, &widened[0])
             for c in range(width):
                 totals[c] = step(op, totals[c], row[c])
     for c in range(width):
@@ -89,32 +116,32 @@ cdef inline void fold_tile(
 
 
 cdef inline void fold_columns(
-    op_t* op, Segment segment, intp column, intp end, work_t* out
+    op_t* op, row_t* kind, Segment segment, intp column, intp end, work_t* out
 ) noexcept nogil:
     if work_t is float:  # the widest tile fills eight AVX2 registers
         while end - column >= 64:
-            fold_tile(op, <Columns64*>NULL, segment, column, out)
+            fold_tile(op, kind, <Columns64*>NULL, segment, column, out)
             column += 64
     while end - column >= 32:
-        fold_tile(op, <Columns32*>NULL, segment, column, out)
+        fold_tile(op, kind, <Columns32*>NULL, segment, column, out)
         column += 32
     if (end - column) & 16:
-        fold_tile(op, <Columns16*>NULL, segment, column, out)
+        fold_tile(op, kind, <Columns16*>NULL, segment, column, out)
         column += 16
     if (end - column) & 8:
-        fold_tile(op, <Columns8*>NULL, segment, column, out)
+        fold_tile(op, kind, <Columns8*>NULL, segment, column, out)
         column += 8
     if (end - column) & 4:
-        fold_tile(op, <Columns4*>NULL, segment, column, out)
+        fold_tile(op, kind, <Columns4*>NULL, segment, column, out)
         column += 4
     if (end - column) & 2:
-        fold_tile(op, <Columns2*>NULL, segment, column, out)
+        fold_tile(op, kind, <Columns2*>NULL, segment, column, out)
         column += 2
     if end > column:
-        fold_tile(op, <Columns1*>NULL, segment, column, out)
+        fold_tile(op, kind, <Columns1*>NULL, segment, column, out)
 
 
-cdef void fold_rows(op_t* op, const Batch* batch, work_t* out) noexcept nogil:
+cdef void fold_rows(op_t* op, row_t* kind, const Batch* batch, work_t* out) noexcept nogil:
     cdef Lane lane = batch.lane, heads = Lane(0, 0, 1)
     cdef const intp* offsets = batch.offsets
     cdef Segment segment = Segment(NULL, 0, NULL, 0, batch.prefetches)
@@ -131,7 +158,7 @@ cdef void fold_rows(op_t* op, const Batch* batch, work_t* out) noexcept nogil:
             if batch.weights:
                 segment.weights = batch.weights + (first * heads.width + h) * sizeof(work_t)
                 end = head_end(lane, batch.head_width, heads.column + h)
-            fold_columns(op, segment, column, end, out)
+            fold_columns(op, kind, segment, column, end, out)
             column = end
         out = <work_t*>(<char*>out + batch.out_stride)
 
@@ -185,8 +212,15 @@ cdef void fold_runs(op_t* op, chains_t* chains, const Batch* batch, work_t* out)
 
 cdef inline void fold_with(op_t* op, const Batch* batch, work_t* out) noexcept nogil:
     cdef intp n_terms = batch.offsets[batch.n_segments] - batch.offsets[0]
+    if op_t is Sum and work_t is float:
+        if batch.row_kind == FLOAT16:
+            fold_rows(op, <Half*>NULL, batch, out)
+            return
+        if batch.row_kind == BFLOAT16:
+            fold_rows(op, <Bfloat*>NULL, batch, out)
+            return
     if batch.lane.width > 1:
-        fold_rows(op, batch, out)
+        fold_rows(op, <Native*>NULL, batch, out)
     elif n_terms <= 5 * batch.n_segments:
         fold_runs(op, <Columns8*>NULL, batch, out)
     elif n_terms <= 12 * batch.n_segments:

@@ -2,6 +2,7 @@ from libc.stdint cimport uint64_t
 
 from sparsekit._kernels.common cimport Kind, intp
 from sparsekit._kernels.reducers cimport Op
+from sparsekit._kernels.streams cimport Streams
 
 # Terms to be added to the totals that their ids name.
 cdef struct Block:
@@ -16,5 +17,6 @@ cdef struct Block:
     const char* weights  # NULL, or one for each of those rows
     const char* references  # NULL, or one per total, for a single column that is to be transformed
     intp first  # the position of the first term
+    const Streams* streams  # NULL if the totals are in the L1 cache
 
 cdef int add_block(Op op, Kind work, const char* terms, Block block) noexcept nogil

@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
 
 from sparsekit._kernels.common cimport (
     BAD_INDEX,
+    BLOCK,
     FLOAT32,
     FLOAT64,
     INT64,
@@ -34,6 +35,7 @@ from sparsekit._kernels.reducers cimport (
     op_t,
     step,
 )
+from sparsekit._kernels.streams cimport CHUNK, prefetch_chunk
 from sparsekit._kernels.terms cimport ROWS_AHEAD, matches, squared_deviation
 
 cdef enum:
@@ -73,14 +75,15 @@ cdef inline void add_term(op_t* op, char* totals, intp at, work_t term) noexcept
         (<work_t*>totals)[at] = step(op, (<work_t*>totals)[at], term)
 
 
-cdef int add_items(
-    op_t* op, extra_t* extra, const id_t* ids, const work_t* terms, Block block
+cdef inline int add_items(
+    op_t* op, extra_t* extra, const id_t* ids, const work_t* terms, Block block,
+    intp first, intp stop,
 ) noexcept nogil:
     """Add a single column. The ids may be the caller's own, so each is checked as it is used."""
     cdef uint64_t row
     cdef intp i
     cdef const work_t* references = <const work_t*>block.references
-    for i in range(block.n):
+    for i in range(first, stop):
         row = <int64_t>ids[i]
         if row >= block.n_valid:
             return BAD_INDEX
@@ -97,12 +100,21 @@ cdef int add_items(
 
 
 cdef int add_column(op_t* op, const id_t* ids, const work_t* terms, Block block) noexcept nogil:
-    if (op_t is Sum or op_t is Min) and work_t is not float:
-        if block.references:
-            return add_items(op, <Transformed*>NULL, ids, terms, block)
-    if block.counts:
-        return add_items(op, <Counted*>NULL, ids, terms, block)
-    return add_items(op, <Plain*>NULL, ids, terms, block)
+    cdef intp stop, first = 0
+    cdef int status = OK
+    while first < block.n and status == OK:
+        stop = block.n
+        if block.streams:
+            prefetch_chunk(block.streams, block.first + first + BLOCK)
+            stop = min(stop, first + CHUNK)
+        if (op_t is Sum or op_t is Min) and work_t is not float and block.references != NULL:
+            status = add_items(op, <Transformed*>NULL, ids, terms, block, first, stop)
+        elif block.counts:
+            status = add_items(op, <Counted*>NULL, ids, terms, block, first, stop)
+        else:
+            status = add_items(op, <Plain*>NULL, ids, terms, block, first, stop)
+        first = stop
+    return status
 
 
 cdef inline void add_tile(
@@ -123,6 +135,8 @@ cdef void add_rows(op_t* op, width_t* columns, const work_t* terms, Block block)
     cdef work_t weight = 1
     cdef uintptr_t ahead
     for i in range(block.n):
+        if i % CHUNK == 0 and block.streams:
+            prefetch_chunk(block.streams, block.first + block.n + i)
         if block.prefetches and i + ROWS_AHEAD < block.n:
             prefetch_bytes(block.totals, ids[i + ROWS_AHEAD] * row_bytes, row_bytes)
         if block.pointers:

@@ -9,7 +9,7 @@ from sparsekit._core.arguments import as_array, as_shape
 from sparsekit._core.docstrings import with_paragraphs
 from sparsekit._core.dtypes import BOOL, check_ordered, family
 from sparsekit._core.typing import Array, Mode
-from sparsekit._engine import indexes, moving, scattering
+from sparsekit._engine import moving, scattering
 from sparsekit._scatter.arguments import as_update_rows, cast_updates, read_coordinates, unshared
 
 Target = TypeVar("Target", bound=Array)
@@ -92,8 +92,6 @@ def _scatter(reduction: str, target: Any, indices: Any, updates: Any, mode: Any)
     index, batch_shape = read_coordinates(indices, array.shape, mode, values, array)
     rows = as_update_rows(values, batch_shape, array.shape[len(index.limits) :])
     if reduction == "update":
-        if not index.drop:
-            indexes.check(index)
         moving.put(array, index, rows)
     else:
         scattering.merge(array, reduction, index, rows)

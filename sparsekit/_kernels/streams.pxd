@@ -1,0 +1,33 @@
+# Prefetch arrays that are read in sequence, from within a loop that also reads at random.
+#
+# Random reads crowd the sequential ones out of the hardware's prefetcher, and a whole block of
+# prefetches stalls just as the reads would. A few lines per chunk of work halve the time.
+
+from libc.stdint cimport uintptr_t
+
+from sparsekit._kernels.common cimport CACHE_LINE, intp, sk_prefetch
+
+cdef enum:
+    CHUNK = 64  # items
+    MAX_STREAMS = 6
+
+cdef struct Streams:
+    intp n
+    uintptr_t addresses[MAX_STREAMS]
+    intp strides[MAX_STREAMS]
+
+
+cdef inline void follow(Streams* streams, const char* data, intp stride) noexcept nogil:
+    if streams.n < MAX_STREAMS and 0 < stride <= 32:
+        streams.addresses[streams.n] = <uintptr_t>data
+        streams.strides[streams.n] = stride
+        streams.n += 1
+
+
+cdef inline void prefetch_chunk(const Streams* streams, intp position) noexcept nogil:
+    cdef intp s, line
+    cdef uintptr_t address
+    for s in range(streams.n):
+        address = streams.addresses[s] + position * streams.strides[s]
+        for line in range(streams.strides[s] * (CHUNK // CACHE_LINE)):
+            sk_prefetch(address + line * CACHE_LINE)
