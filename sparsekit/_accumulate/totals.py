@@ -55,27 +55,30 @@ class DenseTotal:
         # float32 is summed as such for a while, which moves half the bytes of a float64 total.
         self._is_narrow = part_dtype(self.dtype) == FLOAT32
         self._recent = allocate(shape, self.dtype if self._is_narrow else wide_dtype(dtype))
+        self._n_recent = 0
         self._earlier: Array | None = None
 
     def add(self, array: Array) -> None:
-        addend = _flat(array)
-        begins = self.count == 0 or (self._is_narrow and self.count % _MAX_NARROW_TERMS == 0)
-        if begins and self.count:
-            self._earlier = self._with_earlier()
-        recent = _flat(self._recent)
-        self.count += 1  # first, since Ctrl-C takes effect when the kernel returns
-        entrywise.add_into(recent, addend, begins)
+        addend, recent = _flat(array), _flat(self._recent)
+        if self._is_narrow and self._n_recent == _MAX_NARROW_TERMS:
+            self._flush()
+        # Counts change before a kernel runs, since Ctrl-C takes effect when it returns.
+        self.count += 1
+        self._n_recent += 1
+        entrywise.add_into(recent, addend, self._n_recent == 1)
 
-    def _with_earlier(self) -> Array:
-        total = allocate(self.shape, wide_dtype(self.dtype))
-        entrywise.add_into(_flat(total), _flat(self._recent), True)
-        if self._earlier is not None:
-            entrywise.add_into(_flat(total), _flat(self._earlier), False)
-        return total
+    def _flush(self) -> Array:
+        if self._earlier is None:
+            self._earlier = allocate(self.shape, wide_dtype(self.dtype), np.zeros)
+        earlier, recent = _flat(self._earlier), _flat(self._recent)
+        if self._n_recent:
+            self._n_recent = 0
+            entrywise.add_into(earlier, recent, False)
+        return self._earlier
 
     def result(self, reduction: str) -> Array:
         out = allocate(self.shape, self.dtype)
-        total = self._recent if self._earlier is None else self._with_earlier()
+        total = self._recent if self._earlier is None else self._flush()
         sum_arrays([total], out, self.count if reduction == "mean" else 1)
         return out
 
@@ -114,7 +117,9 @@ class RowsTotal:
             divisors = np.full(len(used), float(self.count)) if reduction == "mean" else n_holders
         return (
             used,
-            reduce("sum", np.concatenate(rows), groups, dtype, divisors=divisors),
+            reduce(
+                "sum", moving.concatenate(rows, rows[0].dtype), groups, dtype, divisors=divisors
+            ),
             n_holders,
         )
 

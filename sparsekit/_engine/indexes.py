@@ -10,7 +10,7 @@ from sparsekit._core.arguments import MAX_LENGTH
 from sparsekit._core.dtypes import index_dtype
 from sparsekit._core.errors import BAD_INDEX, raise_bad_index
 from sparsekit._core.typing import Array, Shape
-from sparsekit._kernels import keys, move, sorting
+from sparsekit._kernels import keys, move, select, sorting
 from sparsekit._kernels.index import Index
 from sparsekit._kernels.partition import Partition
 
@@ -58,6 +58,13 @@ def split(index: Index, payload: Array | None, n_buckets: int) -> Partition:
     return partition
 
 
+def can_carry(payload: Array | None) -> bool:
+    """Tell whether `group` and `sort` can move these items along with their keys."""
+    if payload is None or payload.dtype.hasobject:
+        return False
+    return payload.itemsize in (4, 8) and payload.strides == (payload.itemsize,)
+
+
 def group(index: Index, payload: Array | None = None) -> tuple[Array, Array]:
     """Return the offsets of all possible keys, and the payload or positions in key order."""
     n_buckets = max(len(index), index.size) // _BUCKET_LENGTH
@@ -74,8 +81,8 @@ def runs(index: Index, *columns: Array) -> tuple[Array, list[Array]]:
     starts = np.empty(len(index) + 1, bool)
     keys.mark_changes(index, starts)
     starts[-1] = True
-    (offsets,) = move.compress(starts, (None,))
-    return offsets, move.compress(starts[:-1], columns)
+    (offsets,) = select.compress(starts, (None,))
+    return offsets, select.compress(starts[:-1], columns)
 
 
 def permute(array: Array, order: Array) -> Array:

@@ -11,10 +11,10 @@ import numpy as np
 from sparsekit._core.dtypes import native
 from sparsekit._core.errors import raise_bad_index
 from sparsekit._core.memory import allocate
-from sparsekit._core.typing import Array, Shape
+from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._engine import indexes
 from sparsekit._engine.groups import Groups
-from sparsekit._kernels import move
+from sparsekit._kernels import move, select
 from sparsekit._kernels.index import Index
 
 _MIN_THREADED_BYTES = 2**19
@@ -104,7 +104,7 @@ def put(array: Array, index: Index, rows: Array, is_distinct: bool = False) -> N
 def compress(keep: Array, arrays: Sequence[Array | None]) -> list[Array]:
     """Return `array[keep]` for each 1-D or 2-D array, and the kept positions for each None."""
     plain = tuple([a if a is None or has_plain_items(a) else None for a in arrays])
-    return _finish_objects(arrays, plain, move.compress(keep, plain))
+    return _finish_objects(arrays, plain, select.compress(keep, plain))
 
 
 def join_ranges(
@@ -112,7 +112,7 @@ def join_ranges(
 ) -> list[Array]:
     """Join the stretches that begin at `starts` and are as long as the gaps in `offsets`."""
     plain = tuple([a if a is None or has_plain_items(a) else None for a in arrays])
-    return _finish_objects(arrays, plain, move.join_ranges(starts, offsets, plain, length))
+    return _finish_objects(arrays, plain, select.join_ranges(starts, offsets, plain, length))
 
 
 def _finish_objects(
@@ -124,14 +124,34 @@ def _finish_objects(
     ]
 
 
+def copy_into(out: Array, array: Array) -> None:
+    """Do `out[...] = array` for a contiguous `out` of the same shape."""
+    is_bytes = array.dtype == out.dtype and array.flags.c_contiguous and not array.dtype.hasobject
+    if is_bytes and array.nbytes >= _MIN_THREADED_BYTES:
+        move.copy(array.reshape(-1), out.reshape(-1))
+    else:
+        out[...] = array
+
+
 def copy(array: Array) -> Array:
     """Return a C-contiguous copy in native byte order."""
-    if array.nbytes < _MIN_THREADED_BYTES or not (
-        array.flags.c_contiguous and array.dtype.isnative
-    ):
+    if array.nbytes < _MIN_THREADED_BYTES:
         return array.astype(native(array.dtype), order="C")
-    bounds = np.array([0, array.size], np.intp)
-    return join_ranges(bounds[:1], bounds, [array.reshape(-1)], array.size)[0].reshape(array.shape)
+    out = np.empty(array.shape, native(array.dtype))
+    copy_into(out, array)
+    return out
+
+
+def concatenate(arrays: Sequence[Array], dtype: DType) -> Array:
+    """Join arrays along their first axis."""
+    out = np.empty((sum(map(len, arrays)), *arrays[0].shape[1:]), dtype)
+    if out.nbytes < _MIN_THREADED_BYTES * len(arrays):
+        return np.concatenate(arrays, out=out)
+    start = 0
+    for array in arrays:
+        copy_into(out[start : start + len(array)], array)
+        start += len(array)
+    return out
 
 
 def offsets_of(lengths: Array) -> Array:

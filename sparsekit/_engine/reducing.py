@@ -112,7 +112,7 @@ def _in_segment_order(
     if rows is not None and not (groups.is_kept or groups.is_sorted()):
         # Up to eight bytes can travel with the ids, which saves fetching them at random afterwards.
         numbers = rows.columns
-        if weights is None and numbers.itemsize >= 4 and numbers.strides == (numbers.itemsize,):
+        if weights is None and indexes.can_carry(numbers):
             offsets, numbers = indexes.group(groups.index, numbers)
             return offsets, Index(numbers, rows.limits), None
         if (

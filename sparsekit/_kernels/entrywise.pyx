@@ -54,6 +54,7 @@ cnp.import_array()
 
 cdef enum:
     N_CHAINS = 16  # so that none sums more than 32 float32 terms of a lane
+    ADD_GRAIN = 4 * GRAIN  # less is likely to be in the cache of the caller, who just made it
 
 cdef struct Map:
     const Source* source
@@ -288,7 +289,7 @@ cdef int add_task(void* context, intp task, intp worker) noexcept nogil:
     cdef uint64_t buffer[BLOCK]
     cdef Kind kind = job.total.kind
     cdef Lane lane = Lane(0, 0, 1)
-    cdef intp n, start = task * GRAIN, stop = min(start + GRAIN, job.total.n_rows)
+    cdef intp n, start = task * ADD_GRAIN, stop = min(start + ADD_GRAIN, job.total.n_rows)
     cdef bint is_plain = is_plain_block(&job.addend, lane, kind)
     cdef char* total
     while start < stop:
@@ -313,4 +314,4 @@ def add_into(cnp.ndarray total not None, cnp.ndarray addend not None, bint begin
     describe(addend, &job.addend)
     assert cnp.PyArray_ISCARRAY(total) and job.total.item_size == work_size(job.total.kind)
     assert cnp.PyArray_SAMESHAPE(total, addend) and cnp.PyArray_NDIM(total) == 1
-    run(add_task, &job, ceil_div(job.total.n_rows, GRAIN))
+    run(add_task, &job, ceil_div(job.total.n_rows, ADD_GRAIN))

@@ -83,7 +83,7 @@ cdef struct Worker:
     const Job* job
     Lane lane
     intp capacity  # terms in a batch
-    intp short_length  # terms reduced in the work type; the same for every layout of the data
+    intp short_length  # terms reduced in the work type
     Stage stage
     uint64_t totals[TOTALS_BYTES >> 3]
 
@@ -114,7 +114,7 @@ cdef int fold_batch(
     cdef intp s, j, start = offsets[0], n = offsets[n_segments] - start
     cdef Batch batch = Batch(
         offsets, n_segments, lane, NULL, &stage.pointers[0], NULL, job.weighted.head_width, out,
-        stride, job.prefetches, job.source.work,
+        stride, job.prefetches, job.source.work, &stage.streams,
     )
     if job.source.transform != IDENTITY:
         for s in range(n_segments):
@@ -214,12 +214,12 @@ cdef void start_worker(Worker* worker, const Job* job, Lane lane) noexcept nogil
     worker.job, worker.lane = job, lane
     follow_terms(&worker.stage.streams, job.weighted, lane)
     worker.capacity = block_length(lane.width, work)
-    # A single column has many chains of totals, so even a full block keeps each of them short.
-    worker.short_length = BLOCK if lane.width == 1 else min(<intp>MAX_SHORT, worker.capacity)
     if is_read_in_place(&job.source):
         worker.capacity = block_length(
             heads_of(lane, job.weighted.head_width).width if job.tiles_weigh else 1, work
         )
+    # A single column has many chains of totals, so even a full block keeps each of them short.
+    worker.short_length = BLOCK if lane.width == 1 else min(<intp>MAX_SHORT, worker.capacity)
 
 
 cdef int piece_task(void* context, intp task, intp number) noexcept nogil:
@@ -312,7 +312,9 @@ def reduce(Terms terms not None, cnp.ndarray offsets not None, Results results n
 
     cdef intp cost = job.offsets[n_segments] + n_segments
     cdef intp n_grains = cost * (width + 3) * job.source.data.n_planes // (4 * GRAIN)
-    job.n_pieces = max(1, min(min(n_grains, <intp>MAX_PIECES) // n_lanes, cost // MIN_PIECE))
+    # Each piece starts with nothing prefetched, so beyond a few they are made larger.
+    cdef intp wanted = min(max(min(n_grains, 16), n_grains // 8), <intp>MAX_PIECES)
+    job.n_pieces = max(1, min(wanted // n_lanes, cost // MIN_PIECE))
     cdef intp n_tasks = n_lanes * job.n_pieces, n_workers = workers_for(min(n_tasks, n_grains))
     cdef int status
     if job.n_pieces > 1:

@@ -61,6 +61,9 @@ cdef inline void copy_sized(
     elif to == NULL:
         for i in range(n):
             memcpy(out.data + i * size, source.data + at[i] * source.stride, size)
+    elif at == NULL and source.stride == size == out.stride:
+        for i in range(n):
+            memcpy(out.data + to[i] * size, source.data + i * size, size)
     elif at == NULL:
         for i in range(n):
             memcpy(out.data + to[i] * out.stride, source.data + i * source.stride, size)

@@ -11,15 +11,16 @@ from libc.string cimport memset
 
 import numpy as np
 
-from sparsekit._kernels.common cimport BLOCK, OK, ceil_div, intp
+from sparsekit._kernels.common cimport BLOCK, OK, ceil_div, intp, prefetch_bytes
 from sparsekit._kernels.index cimport Index, Keys, load_keys
 from sparsekit._kernels.items cimport Items, copy_items, items_from, items_of
 from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, run, slot, workers_for
+from sparsekit._kernels.streams cimport CHUNK, Streams, follow, prefetch_chunk
 
 cnp.import_array()
 
 cdef enum:
-    PIECE = 16384
+    PIECE = 8192
 
 cdef struct Side:
     const Keys* keys
@@ -32,6 +33,14 @@ cdef struct Job:
     intp* starts  # of each piece in the union
     Slots scratch
     Items out
+
+# A merge of one piece, under way.
+cdef struct Cursor:
+    const intp* keys[2]
+    uint16_t* slots[2]
+    intp done[2]
+    intp lengths[2]
+    intp n
 
 
 cdef inline intp key_at(const Keys* keys, intp position) noexcept nogil:
@@ -60,41 +69,65 @@ cdef int cut_task(void* context, intp piece, intp worker) noexcept nogil:
     return OK
 
 
-cdef intp load_piece(const Side* side, intp piece, intp* keys) noexcept nogil:
-    cdef intp n = side.starts[piece + 1] - side.starts[piece]
-    load_keys(side.keys, side.starts[piece], n, 0, keys)
-    return n
+cdef Cursor load_piece(const Job* job, intp piece, intp* keys) noexcept nogil:
+    cdef Cursor cursor
+    cdef const Side* side
+    cdef intp s
+    for s in range(2):
+        side = &job.sides[s]
+        cursor.keys[s], cursor.slots[s] = keys, side.slots + side.starts[piece]
+        cursor.done[s], cursor.lengths[s] = 0, side.starts[piece + 1] - side.starts[piece]
+        load_keys(side.keys, side.starts[piece], cursor.lengths[s], 0, keys)
+        keys += cursor.lengths[s]
+    cursor.n = 0
+    return cursor
 
 
-cdef int merge_task(void* context, intp piece, intp worker) noexcept nogil:
+cdef inline intp safe_steps(const Cursor* cursor) noexcept nogil:
+    return min(cursor.lengths[0] - cursor.done[0], cursor.lengths[1] - cursor.done[1])
+
+
+cdef inline void advance(Cursor* cursor) noexcept nogil:
+    cdef intp i = cursor.done[0], j = cursor.done[1]
+    cdef intp a = cursor.keys[0][i], b = cursor.keys[1][j]
+    cursor.slots[0][i] = cursor.slots[1][j] = cursor.n  # the side that stays is written again
+    cursor.done[0] = i + (a <= b)
+    cursor.done[1] = j + (b <= a)
+    cursor.n += 1
+
+
+cdef intp finish(Cursor cursor) noexcept nogil:
+    cdef intp s, i
+    while safe_steps(&cursor):
+        advance(&cursor)
+    for s in range(2):
+        for i in range(cursor.done[s], cursor.lengths[s]):
+            cursor.slots[s][i] = cursor.n
+            cursor.n += 1
+    return cursor.n
+
+
+cdef int merge_task(void* context, intp pair, intp worker) noexcept nogil:
+    """Merge two pieces in step, since each step of a merge must wait for the one before."""
     cdef const Job* job = <Job*>context
-    cdef intp* left = <intp*>slot(&job.scratch, worker)
-    cdef intp n_left = load_piece(&job.sides[0], piece, left)
-    cdef intp* right = left + n_left
-    cdef intp n_right = load_piece(&job.sides[1], piece, right)
-    cdef uint16_t* left_slots = job.sides[0].slots + job.sides[0].starts[piece]
-    cdef uint16_t* right_slots = job.sides[1].slots + job.sides[1].starts[piece]
-    cdef intp a, b, i = 0, j = 0, n = 0
-    while i < n_left and j < n_right:
-        a, b = left[i], right[j]
-        left_slots[i] = right_slots[j] = n  # the side that does not advance is written again
-        i += a <= b
-        j += b <= a
-        n += 1
-    for i in range(i, n_left):
-        left_slots[i] = n
-        n += 1
-    for j in range(j, n_right):
-        right_slots[j] = n
-        n += 1
-    job.starts[piece + 1] = n
+    cdef intp* keys = <intp*>slot(&job.scratch, worker)
+    cdef Cursor first = load_piece(job, 2 * pair, keys)
+    cdef Cursor second = load_piece(job, 2 * pair + 1, keys + first.lengths[0] + first.lengths[1])
+    cdef intp _, n_steps = 1
+    while n_steps:
+        n_steps = min(safe_steps(&first), safe_steps(&second))
+        for _ in range(n_steps):
+            advance(&first)
+            advance(&second)
+    job.starts[2 * pair + 1], job.starts[2 * pair + 2] = finish(first), finish(second)
     return OK
 
 
 cdef int place_task(void* context, intp piece, intp worker) noexcept nogil:
     cdef const Job* job = <Job*>context
     cdef Items out = items_from(job.out, job.starts[piece])
-    cdef intp slots[BLOCK]
+    cdef intp slots[CHUNK]
+    cdef Streams streams
     cdef const Side* side
     cdef intp s, i, n, start
     if job.sides[0].column.data == NULL or job.sides[1].column.data == NULL:
@@ -103,11 +136,17 @@ cdef int place_task(void* context, intp piece, intp worker) noexcept nogil:
         side = &job.sides[s]
         if side.column.data == NULL:
             continue
+        streams.n = 0
+        follow(&streams, side.column.data, side.column.stride)
+        follow(&streams, <char*>side.slots, sizeof(uint16_t))
         start = side.starts[piece]
         while start < side.starts[piece + 1]:
-            n = min(<intp>BLOCK, side.starts[piece + 1] - start)
+            n = min(<intp>CHUNK, side.starts[piece + 1] - start)
             for i in range(n):
                 slots[i] = side.slots[start + i]
+            prefetch_chunk(&streams, start + BLOCK)
+            if s == 0 or job.sides[0].column.data == NULL:
+                prefetch_bytes(out.data, (slots[0] + BLOCK) * out.size, 2 * CHUNK * out.size)
             copy_items(out, slots, items_from(side.column, start), NULL, n)
             start += n
     return OK
@@ -143,7 +182,7 @@ cdef class Union:
     def __cinit__(self, Index left not None, Index right not None):
         cdef Job* job = &self.job
         cdef intp s, piece, n = left.keys.length + right.keys.length
-        self.n_pieces = ceil_div(n, PIECE)
+        self.n_pieces = 2 * ceil_div(n, 2 * PIECE)
         cdef cnp.ndarray starts = np.zeros((3, self.n_pieces + 1), np.intp)
         cdef cnp.ndarray slots = np.empty(n, np.uint16)
         self.owners = (left, right, starts, slots)
@@ -152,11 +191,11 @@ cdef class Union:
         for s in range(2):
             job.sides[s].starts = job.starts + (s + 1) * (self.n_pieces + 1)
             job.sides[s].slots = <uint16_t*>cnp.PyArray_DATA(slots) + s * left.keys.length
-        cdef intp n_workers = workers_for(self.n_pieces)
-        _scratch = allocate_slots(&job.scratch, n_workers, (min(n, <intp>PIECE) + 1) * sizeof(intp))
+        cdef intp n_workers = workers_for(self.n_pieces // 2)
+        _scratch = allocate_slots(&job.scratch, n_workers, min(n, 2 * PIECE + 1) * sizeof(intp))
         with nogil:
             parallel_for(cut_task, job, self.n_pieces + 1, n_workers)
-            parallel_for(merge_task, job, self.n_pieces, n_workers)
+            parallel_for(merge_task, job, self.n_pieces // 2, n_workers)
             for piece in range(self.n_pieces):
                 job.starts[piece + 1] += job.starts[piece]
 

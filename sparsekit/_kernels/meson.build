@@ -8,7 +8,7 @@ directives = [
 sources = {}
 foreach name : [
   'cpu', 'direct', 'entrywise', 'flags', 'grouped', 'index', 'keys', 'merge', 'move', 'partition',
-  'pool', 'results', 'sorting', 'tables', 'terms', 'tiles', 'totals',
+  'pool', 'results', 'select', 'sorting', 'tables', 'terms', 'tiles', 'totals',
 ]
   sources += {
     name: custom_target(
@@ -59,10 +59,13 @@ py.extension_module(
 )
 
 # GCC unrolls short loops before it would vectorise them, and then leaves them scalar.
-has_tiles = ['entrywise', 'flags', 'move', 'tiles', 'totals']
+has_tiles = ['entrywise', 'flags', 'select', 'tiles', 'totals']
 tile_flags = cc.get_id() == 'gcc' ? ['-fdisable-tree-cunrolli'] : []
 # These loops take a cycle or two per item, so the loop's own branch counts.
-has_scalar_loops = ['entrywise', 'index', 'keys', 'move', 'partition', 'sorting', 'terms', 'totals']
+has_scalar_loops = [
+  'entrywise', 'index', 'keys', 'move', 'merge', 'partition', 'select', 'sorting', 'terms',
+  'totals',
+]
 
 builds = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'

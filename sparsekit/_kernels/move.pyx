@@ -1,10 +1,8 @@
-"""Move items without looking at them: by index, by mask, or a range at a time."""
+"""Move items without looking at them: from a table, to a table, or all of them."""
 
 cimport numpy as cnp
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
-
-import numpy as np
 
 from sparsekit._kernels.common cimport (
     BAD_INDEX,
@@ -19,16 +17,16 @@ from sparsekit._kernels.common cimport (
     prefetch_bytes,
     share,
 )
-from sparsekit._kernels.flags cimport find_set
 from sparsekit._kernels.index cimport Index, Keys, follow_keys, load_keys
 from sparsekit._kernels.items cimport Items, copy_items, items_from, items_of
-from sparsekit._kernels.pool cimport Slots, allocate_slots, run, workers_for
+from sparsekit._kernels.pool cimport run, workers_for
 from sparsekit._kernels.streams cimport CHUNK, Streams, follow, prefetch_chunk
 
 cnp.import_array()
 
 cdef enum:
     BYTES_AHEAD = 2048
+    COPY_BYTES = 8 * GRAIN
 
 cdef struct Indexed:
     const Keys* keys
@@ -153,186 +151,22 @@ def put(
     return run(put_task, &job, job.n_tasks)
 
 
-cdef struct Columns:
-    Items* sources  # no data: each entry's position
-    Items* outs
-    intp n
+cdef struct Copy:
+    Items source, out
+    intp n_bytes
 
 
-cdef list allocate_outputs(Columns* columns, tuple arrays, intp length, intp n_out, list owners):
-    cdef Slots slots
-    cdef intp c
-    cdef list outs = []
-    columns.n = len(arrays)
-    owners.append(allocate_slots(&slots, 1, 2 * columns.n * sizeof(Items)))
-    columns.sources = <Items*>slots.data
-    columns.outs = columns.sources + columns.n
-    for c, array in enumerate(arrays):
-        if array is None:
-            columns.sources[c] = Items(NULL, 0, 0)
-            outs.append(np.empty(n_out, np.intp))
-        else:
-            assert len(array) == length
-            columns.sources[c] = items_of(array)
-            outs.append(np.empty((n_out,) + array.shape[1:], array.dtype))
-        columns.outs[c] = items_of(outs[c])
-    return outs
-
-
-cdef struct Compress:
-    const uint8_t* flags
-    intp length
-    intp* starts  # of each task's output
-    Columns columns
-
-
-cdef int count_task(void* context, intp task, intp worker) noexcept nogil:
-    cdef const Compress* job = <Compress*>context
-    cdef const uint8_t* flags = job.flags + task * GRAIN
-    cdef unsigned short count = 0
-    cdef intp i
-    for i in range(min(<intp>GRAIN, job.length - task * GRAIN)):
-        count += flags[i] != 0
-    job.starts[task + 1] = count
+cdef int copy_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Copy* job = <Copy*>context
+    cdef intp start = task * COPY_BYTES
+    cdef intp n_bytes = min(<intp>COPY_BYTES, job.n_bytes - start)
+    memcpy(job.out.data + start, job.source.data + start, n_bytes)
     return OK
 
 
-cdef int compress_task(void* context, intp task, intp worker) noexcept nogil:
-    cdef const Compress* job = <Compress*>context
-    cdef intp positions[BLOCK]
-    cdef intp c, i, n, start = task * GRAIN, done = job.starts[task], end = job.starts[task + 1]
-    cdef intp stop = min((task + 1) * GRAIN, job.length)
-    cdef Items source, out
-    if done == end:
-        return OK
-    while start < stop:
-        n = find_set(job.flags + start, min(<intp>BLOCK, stop - start), positions)
-        if n > end - done:
-            return BAD_INDEX
-        for c in range(job.columns.n):
-            source, out = job.columns.sources[c], items_from(job.columns.outs[c], done)
-            if source.data == NULL:
-                for i in range(n):
-                    (<intp*>out.data)[i] = start + positions[i]
-            else:
-                copy_items(out, NULL, items_from(source, start), positions, n)
-                if source.stride <= 16 and n > BLOCK // 16:
-                    source = items_from(source, start)
-                    prefetch_bytes(source.data, BLOCK * source.stride, BLOCK * source.stride)
-                    prefetch_bytes(out.data, n * out.size, n * out.size)
-        done += n
-        start += BLOCK
-    return OK if done == end else BAD_INDEX
-
-
-def compress(cnp.ndarray keep not None, tuple arrays):
-    """Return `array[keep]` for each array, and the kept positions for each None."""
-    cdef Compress job
-    cdef intp task, n_tasks = ceil_div(len(keep), GRAIN)
-    cdef cnp.ndarray starts = np.zeros(n_tasks + 1, np.intp)
-    cdef list owners = []
-    assert cnp.PyArray_IS_C_CONTIGUOUS(keep) and cnp.PyArray_TYPE(keep) == cnp.NPY_BOOL
-    job.flags, job.length = <const uint8_t*>cnp.PyArray_DATA(keep), len(keep)
-    job.starts = <intp*>cnp.PyArray_DATA(starts)
-    run(count_task, &job, n_tasks)
-    for task in range(n_tasks):
-        job.starts[task + 1] += job.starts[task]
-    outs = allocate_outputs(&job.columns, arrays, job.length, job.starts[n_tasks], owners)
-    if run(compress_task, &job, n_tasks):
-        raise RuntimeError("the mask changed while it was being applied")
-    return outs
-
-
-cdef struct Ranges:
-    const intp* starts
-    const intp* offsets
-    intp n_ranges
-    Columns columns
-    intp length
-
-
-cdef inline void copy_range(Items out, Items source, intp n, bint has_slack) noexcept nogil:
-    """Copy `n` items. With slack, up to 64 bytes after them may be read and overwritten."""
-    cdef intp i, n_bytes = n * out.size
-    if source.stride != out.size:
-        for i in range(n):
-            memcpy(out.data + i * out.size, source.data + i * source.stride, out.size)
-    elif has_slack and n_bytes <= 64:
-        memcpy(out.data, source.data, 64)
-    else:
-        memcpy(out.data, source.data, n_bytes)
-
-
-cdef inline void fill_range(Items out, const char* item, intp n, bint has_slack) noexcept nogil:
-    cdef int narrow
-    cdef intp i, wide
-    if out.size == 4:
-        memcpy(&narrow, item, 4)
-        for i in range(16 if has_slack else 0):
-            (<int*>out.data)[i] = narrow
-        for i in range(16 if has_slack else 0, n):
-            (<int*>out.data)[i] = narrow
-    else:
-        memcpy(&wide, item, 8)
-        for i in range(n):
-            (<intp*>out.data)[i] = wide
-
-
-cdef int ranges_task(void* context, intp task, intp worker) noexcept nogil:
-    cdef const Ranges* job = <Ranges*>context
-    cdef const intp* offsets = job.offsets
-    cdef intp begin = task * GRAIN, end = min(begin + GRAIN, offsets[job.n_ranges])
-    cdef intp c, r, i, n, at, start, middle, first = 0, high = job.n_ranges
-    cdef Items source, out
-    while high - first > 1:
-        middle = (first + high) // 2
-        if offsets[middle] <= begin:
-            first = middle
-        else:
-            high = middle
-    for c in range(job.columns.n):
-        source, at, r = job.columns.sources[c], begin, first
-        while at < end:
-            n = min(offsets[r + 1], end) - at
-            out = items_from(job.columns.outs[c], at)
-            if job.starts == NULL:
-                fill_range(out, source.data + r * source.stride, n, at + 64 <= end)
-            else:
-                start = job.starts[r] + at - offsets[r]
-                if source.data == NULL:
-                    for i in range(n):
-                        (<intp*>out.data)[i] = start + i
-                else:
-                    copy_range(
-                        out, items_from(source, start), n,
-                        at + 64 <= end and start + 64 <= job.length,
-                    )
-            at += n
-            r += 1
-    return OK
-
-
-cdef list run_ranges(const intp* starts, const intp[::1] offsets, tuple arrays, intp length):
-    cdef Ranges job
-    cdef list owners = []
-    job.starts, job.offsets, job.length = starts, &offsets[0], length
-    job.n_ranges = len(offsets) - 1
-    outs = allocate_outputs(&job.columns, arrays, length, offsets[job.n_ranges], owners)
-    run(ranges_task, &job, ceil_div(offsets[job.n_ranges], GRAIN))
-    return outs
-
-
-def join_ranges(const intp[::1] starts, offsets, tuple arrays, intp length):
-    """Join stretches of arrays of `length` items, or of their positions for each None.
-
-    Stretch r begins at `starts[r]` and lands from `offsets[r]` to `offsets[r + 1]`. Both are
-    trusted, so they must not be a caller's arrays.
-    """
-    assert len(offsets) == len(starts) + 1
-    return run_ranges(&starts[0], offsets, arrays, length)
-
-
-def repeat(cnp.ndarray labels not None, offsets):
-    """Repeat each 4- or 8-byte label from its offset to the next. The offsets are trusted."""
-    assert cnp.PyArray_ITEMSIZE(labels) in (4, 8)
-    return run_ranges(NULL, offsets, (labels,), len(offsets) - 1)[0]
+def copy(cnp.ndarray source not None, cnp.ndarray out not None):
+    """Copy between contiguous 1-D arrays of one dtype."""
+    cdef Copy job = Copy(items_of(source), items_of(out), cnp.PyArray_NBYTES(out))
+    assert cnp.PyArray_IS_C_CONTIGUOUS(source) and cnp.PyArray_IS_C_CONTIGUOUS(out)
+    assert cnp.PyArray_NBYTES(source) == job.n_bytes
+    run(copy_task, &job, ceil_div(job.n_bytes, COPY_BYTES))

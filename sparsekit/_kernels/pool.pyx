@@ -12,7 +12,7 @@ import threading
 cimport numpy as cnp
 from libc.stdint cimport uintptr_t
 
-from sparsekit._kernels.common cimport CACHE_LINE, OK, ceil_div, intp
+from sparsekit._kernels.common cimport CACHE_LINE, OK, ceil_div, intp, share
 
 cnp.import_array()
 
@@ -54,15 +54,15 @@ cdef enum:
 
 cdef struct Worker:
     intp state
+    intp next_task, stop  # its share of the batch
     PyThread_type_lock alarm
     char padding[SLOT_ALIGNMENT]
 
 cdef struct Batch:
     Task task
     void* job
-    intp n_tasks
+    intp n_workers
     intp claim
-    intp next_task
     intp status
     fenv_t environment
 
@@ -91,13 +91,17 @@ def forget_workers():
 os.register_at_fork(after_in_child=forget_workers)
 
 
-cdef void drain(intp worker) noexcept nogil:
-    cdef intp task, first = sk_atomic_add(&batch.next_task, batch.claim)
+cdef void drain(intp number) noexcept nogil:
+    """Run this worker's own share, whose data it may still have cached, and then help the rest."""
+    cdef Worker* owner
+    cdef intp turn, task, first
     cdef int status = OK
-    while first < batch.n_tasks:
-        for task in range(first, min(first + batch.claim, batch.n_tasks)):
-            status |= batch.task(batch.job, task, worker)
-        first = sk_atomic_add(&batch.next_task, batch.claim)
+    for turn in range(batch.n_workers):
+        owner = &workers[(number + turn) % batch.n_workers]
+        while sk_atomic_load(&owner.next_task) < owner.stop:
+            first = sk_atomic_add(&owner.next_task, batch.claim)
+            for task in range(first, min(first + batch.claim, owner.stop)):
+                status |= batch.task(batch.job, task, number)
     sk_atomic_or(&batch.status, status)
 
 
@@ -157,9 +161,11 @@ cdef int parallel_for(Task task, void* job, intp n_tasks, intp n_workers) noexce
     n_workers = min(n_workers, n_started)
     batch.task = task
     batch.job = job
-    batch.n_tasks = n_tasks
+    batch.n_workers = n_workers
     batch.claim = max(1, n_tasks // (n_workers * CLAIMS_PER_WORKER))
-    batch.next_task = 0
+    for i in range(n_workers):
+        workers[i].next_task = share(n_tasks, i, n_workers)
+        workers[i].stop = share(n_tasks, i + 1, n_workers)
     batch.status = OK
     fegetenv(&batch.environment)
     for i in range(1, n_workers):

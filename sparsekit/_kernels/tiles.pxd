@@ -1,5 +1,6 @@
 from sparsekit._kernels.common cimport Kind, intp
 from sparsekit._kernels.reducers cimport Op
+from sparsekit._kernels.streams cimport Streams
 from sparsekit._kernels.tables cimport Lane
 
 # Consecutive segments whose terms are staged.
@@ -15,5 +16,6 @@ cdef struct Batch:
     intp out_stride
     bint prefetches
     Kind row_kind  # the work type, or 16-bit floats that are summed as float32
+    const Streams* streams
 
 cdef void fold(Op op, Kind work, const Batch* batch) noexcept nogil

@@ -8,6 +8,7 @@ from libc.stdint cimport int64_t, uint16_t, uint64_t
 
 from sparsekit._kernels.common cimport (
     BFLOAT16,
+    BLOCK,
     FLOAT16,
     FLOAT32,
     FLOAT64,
@@ -36,6 +37,7 @@ from sparsekit._kernels.reducers cimport (
     op_t,
     step,
 )
+from sparsekit._kernels.streams cimport CHUNK, prefetch_chunk
 from sparsekit._kernels.terms cimport ROWS_AHEAD, head_end, heads_of
 
 ctypedef fused tile_t:
@@ -145,11 +147,14 @@ cdef void fold_rows(op_t* op, row_t* kind, const Batch* batch, work_t* out) noex
     cdef Lane lane = batch.lane, heads = Lane(0, 0, 1)
     cdef const intp* offsets = batch.offsets
     cdef Segment segment = Segment(NULL, 0, NULL, 0, batch.prefetches)
-    cdef intp s, h, first, column, end = lane.width
+    cdef intp s, h, first, column, end = lane.width, fetched = offsets[0]
     if batch.weights:
         heads = heads_of(lane, batch.head_width)
     segment.weight_step = heads.width
     for s in range(batch.n_segments):
+        while fetched < offsets[s + 1]:
+            prefetch_chunk(batch.streams, fetched + BLOCK)
+            fetched += CHUNK
         first = offsets[s] - offsets[0]
         segment.pointers = batch.pointers + first
         segment.n = offsets[s + 1] - offsets[s]

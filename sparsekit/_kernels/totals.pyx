@@ -39,6 +39,7 @@ from sparsekit._kernels.streams cimport CHUNK, prefetch_chunk
 from sparsekit._kernels.terms cimport ROWS_AHEAD, matches, squared_deviation
 
 cdef enum:
+    TOTALS_AHEAD = 16  # rows
     BYTES_AHEAD = 2048  # of terms in sequence, which the hardware prefetches too late
 
 ctypedef fused width_t:
@@ -137,8 +138,8 @@ cdef void add_rows(op_t* op, width_t* columns, const work_t* terms, Block block)
     for i in range(block.n):
         if i % CHUNK == 0 and block.streams:
             prefetch_chunk(block.streams, block.first + block.n + i)
-        if block.prefetches and i + ROWS_AHEAD < block.n:
-            prefetch_bytes(block.totals, ids[i + ROWS_AHEAD] * row_bytes, row_bytes)
+        if block.prefetches and i + TOTALS_AHEAD < block.n:
+            prefetch_bytes(block.totals, ids[i + TOTALS_AHEAD] * row_bytes, row_bytes)
         if block.pointers:
             terms = <const work_t*>block.pointers[i]
             ahead = <uintptr_t>block.pointers[i + ROWS_AHEAD]

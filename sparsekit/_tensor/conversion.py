@@ -89,11 +89,11 @@ def to_dense(self: Storage, default_value: Any = None) -> Array:
     out = allocate(self.shape, self.dtype, np.zeros)
     if default_value is not None:
         out[...] = fit_scalar(default_value, self.dtype, "default_value")
-    is_summed = default_value is None and is_number(self.dtype)
+    is_summed = default_value is None and is_number(self.dtype) and not self._pattern.is_distinct
     tensor = self if is_summed else without_repeats(self)
     index = indexes.cell_index(tensor._pattern.coords, self.shape, tensor.nnz)
     if is_summed:
         scattering.sum_into_zeros(out, index, tensor._values)
     else:
-        moving.put(out, index, tensor._values)
+        moving.put(out, index, tensor._values, is_distinct=True)
     return out

@@ -10,6 +10,7 @@ import numpy as np
 from sparsekit._core.arguments import as_axis, as_integer, as_shape, check_shape
 from sparsekit._core.dtypes import index_dtype, is_number, promote
 from sparsekit._core.typing import DType
+from sparsekit._engine import moving
 from sparsekit._tensor.indexing import slice_axis
 from sparsekit._tensor.order import reorder
 from sparsekit._tensor.pattern import Pattern, replace_axes
@@ -74,7 +75,7 @@ def concat(tensors: Iterable[Tensor], axis: int = 0) -> Tensor:
 
     patterns = [part._pattern for part in parts]
     coords = [
-        np.concatenate(columns, dtype=index_dtype(length))
+        moving.concatenate(columns, index_dtype(length))
         for length, *columns in zip(shape, *[p.coords for p in patterns], strict=True)
     ]
     nnz = 0
@@ -85,7 +86,7 @@ def concat(tensors: Iterable[Tensor], axis: int = 0) -> Tensor:
     is_sorted = axis == 0 and all(p.is_known_sorted for p in patterns)
     is_distinct = all(p.is_distinct for p in patterns) or None
     pattern = Pattern.of(coords, shape, nnz, range(len(shape) * is_sorted), is_distinct)
-    return first._new(pattern, np.concatenate([part._values for part in parts]))
+    return first._new(pattern, moving.concatenate([part._values for part in parts], dtype))
 
 
 def stack(tensors: Iterable[Tensor], axis: int = 0) -> Tensor:

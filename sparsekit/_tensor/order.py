@@ -7,8 +7,11 @@ import numpy as np
 from sparsekit._core.arguments import check_choice
 from sparsekit._core.dtypes import INT64, check_ordered, is_number, mean_dtype
 from sparsekit._core.typing import Array
-from sparsekit._engine import indexes, moving, reducing
+from sparsekit._engine import indexes, moving, reducing, scattering
 from sparsekit._engine.groups import Groups
+from sparsekit._kernels import keys
+from sparsekit._kernels.index import Index
+from sparsekit._tensor.pattern import Pattern
 from sparsekit._tensor.storage import Tensor
 
 Merge = Literal["sum", "mean", "min", "max", "first", "last"]
@@ -22,8 +25,8 @@ def reorder(self: Tensor) -> Tensor:
     >>> sk.SparseTensor([[2], [0], [2]], [1, 2, 3], (3,)).reorder().values
     array([2, 1, 3])
     """
-    pattern, order = self._pattern.sort()
-    return self if order is None else self._new(pattern, moving.take_rows(self._values, order))
+    pattern, values = self._pattern.sort(self._values)
+    return self if values is None else self._new(pattern, values)
 
 
 def _merge_values(values: Array, groups: Groups, reduce: str) -> Array:
@@ -40,6 +43,20 @@ def _merge_values(values: Array, groups: Groups, reduce: str) -> Array:
         chosen = offsets[:-1] if reduce == "first" else offsets[1:] - 1
         order = chosen if order is None else moving.take_rows(order, chosen)
     return moving.take_rows(values, order)
+
+
+def _sum_sorted(tensor: Tensor) -> Tensor:
+    """Keep each cell's first entry and add the repeats to it, which is cheap if they are few."""
+    old = tensor._pattern
+    if old.is_distinct:
+        return tensor
+    is_first = np.empty(old.nnz, bool)
+    keys.mark_changes(old.ordering(), is_first)
+    values, *coords = moving.compress(is_first, [tensor._values, *old.coords])
+    repeats, slots = moving.compress(~is_first, [tensor._values, None])
+    slots -= np.arange(1, len(slots) + 1)
+    scattering.merge(values, "sum", Index(slots, values.shape), repeats)
+    return tensor._new(Pattern.canonical(coords, old.shape, len(values)), values)
 
 
 def coalesce(self: Tensor, reduce: Merge = "sum", *, return_inverse: bool = False) -> Any:
@@ -71,6 +88,12 @@ def coalesce(self: Tensor, reduce: Merge = "sum", *, return_inverse: bool = Fals
         check_ordered(self.dtype, "values")
     if tensor._pattern.is_canonical():
         return (tensor, np.arange(self.nnz, dtype=INT64)) if return_inverse else tensor
+    if (
+        reduce == "sum"
+        and is_number(self.dtype)
+        and not (return_inverse or self._pattern.is_small())
+    ):
+        return _sum_sorted(reorder(tensor))
     pattern, groups = tensor._pattern.by_used_cell()
     tensor._pattern.is_distinct = pattern.nnz == tensor.nnz
     merged = self._new(pattern, _merge_values(tensor._values, groups, reduce))

@@ -136,17 +136,20 @@ class Pattern:
             return self.axes[0]
         return Groups(indexes.cell_index(self.coords, self.shape, self.nnz))
 
-    def sort(self) -> tuple["Pattern", Array | None]:
-        """Return the entries in row-major order, and their stable order unless they are already."""
+    def sort(self, payload: Array | None = None) -> tuple["Pattern", Array | None]:
+        """Return the entries in row-major order, and unless they were so already, their stable
+        order or else `payload` in that order.
+        """
         if self.is_sorted():
             return self, None
         # With lengths that are powers of two, keys come apart by shifts, and the bits of axes that
         # are in order already need no sorting.
         bits = [(n - 1).bit_length() for n in self.shape]
+        carried = payload if sum(bits) < 63 and indexes.can_carry(payload) else None
         if sum(bits) < 63:
             limits = (self.shape[0], *[1 << n for n in bits[1:]])
             index = indexes.cell_index(self.coords, limits, self.nnz)
-            cells, order = indexes.sort(index, None, sum(bits[self._first_sorted_axis() :]))
+            cells, order = indexes.sort(index, carried, sum(bits[self._first_sorted_axis() :]))
             coords, status = indexes.unflatten(Index(cells, (index.size,)), limits)
             self.is_distinct = not status & keys.HAS_REPEATS
         else:
@@ -154,6 +157,8 @@ class Pattern:
             cells, order = indexes.sort(index)
             coords = tuple([moving.take_rows(column, order) for column in self.coords])
             self.is_distinct = not keys.scan(Index(cells, (index.size,))) & keys.HAS_REPEATS
+        if payload is not None and carried is None:
+            order = moving.take_rows(payload, order)
         ndim = len(self.axes)
         return Pattern.of(coords, self.shape, self.nnz, range(ndim), self.is_distinct), order
 
