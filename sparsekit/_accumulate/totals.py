@@ -1,5 +1,8 @@
 """Running totals of dense arrays, and of rows, that keep the accuracy of a single sum."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from sparsekit._core.dtypes import FLOAT32, native, part_dtype, wide_dtype, work_dtype
@@ -15,7 +18,8 @@ from sparsekit._kernels.results import Results
 from sparsekit._segment.slices import IndexedSlices
 
 _MAX_NARROW_TERMS = 48  # summed in float32 before they join the float64 total
-_MIN_PENDING_BYTES = 2**20
+_MIN_BUFFER_BYTES = 2**20
+_ROOMY_BYTES = 2**25  # only the rows themselves can call for a larger buffer
 
 
 def sum_arrays(arrays: list[Array], out: Array, divisor: int = 1) -> bool:
@@ -83,46 +87,67 @@ class DenseTotal:
         return out
 
 
+class _Rows(NamedTuple):
+    numbers: Array
+    values: Array
+    holders: Array  # per row, the number of gradients that held it, if that is counted
+
+
 class RowsTotal:
-    """The sum of IndexedSlices, in memory that follows the rows that were touched."""
+    """The sum of IndexedSlices, in memory that follows the rows that were touched.
+
+    Rows wait in a buffer, which is merged into wide totals when it is full.
+    """
 
     def __init__(self, shape: Shape, dtype: DType, counts_rows: bool = False) -> None:
         self.shape, self.dtype = shape, native(dtype)
         self.count = 0
         self._counts_rows = counts_rows
-        # (row numbers, rows, gradients per row): the first is merged, and the rest wait.
-        self._parts: list[tuple[Array, Array, Array | None]] = []
-        self._spare_bytes = _MIN_PENDING_BYTES
+        self._earlier: _Rows | None = None
+        self._buffer = self._allocate(0)
+        self._n_waiting = 0
+
+    def _allocate(self, n_rows: int) -> _Rows:
+        values = allocate((n_rows, math.prod(self.shape[1:])), self.dtype)
+        return _Rows(np.empty(n_rows, np.intp), values, np.empty(n_rows * self._counts_rows))
+
+    def _make_room(self, n_rows: int) -> None:
+        """Merge the rows that wait, and make a buffer that takes a while to fill."""
+        earlier = self._total(wide_dtype(self.dtype)) if self._n_waiting else self._earlier
+        row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize + 16
+        roomy = min(max(_MIN_BUFFER_BYTES // row_bytes, 32 * n_rows), _ROOMY_BYTES // row_bytes)
+        capacity = max(roomy, n_rows, 4 * len(earlier.numbers) if earlier else 0)
+        self._buffer, self._earlier, self._n_waiting = self._allocate(capacity), earlier, 0
 
     def add(self, slices: IndexedSlices) -> None:
-        if self._spare_bytes < 0:
-            self._parts = [self._merged(wide_dtype(self.dtype))]
-            self._spare_bytes = max(_MIN_PENDING_BYTES, 4 * self._parts[0][1].nbytes)
-        numbers, rows, holders = slices.indices, moving.copy(layout.as_table(slices.values)), None
+        numbers = slices.indices
+        if self._n_waiting + len(numbers) > len(self._buffer.numbers):
+            self._make_room(len(numbers))
+        stop = self._n_waiting + len(numbers)
+        place = _Rows(*[part[self._n_waiting : stop] for part in self._buffer])
+        place.numbers[:] = numbers
+        moving.copy_into(place.values.reshape(slices.values.shape), slices.values)
         if self._counts_rows:
-            holders = np.zeros(len(numbers))
-            holders[np.unique(numbers, return_index=True)[1]] = 1
-        self._spare_bytes -= rows.nbytes + numbers.nbytes + 512
-        self.count += 1
-        self._parts.append((numbers, rows, holders))
+            place.holders[:] = 0
+            place.holders[np.unique(numbers, return_index=True)[1]] = 1
+        self._n_waiting, self.count = stop, self.count + 1
 
-    def _merged(self, dtype: DType, reduction: str = "sum") -> tuple[Array, Array, Array | None]:
-        numbers, rows, holders = zip(*self._parts, strict=True)
-        index = Index(np.concatenate(numbers), self.shape[:1])
-        used, groups = Groups(index).used(in_order=True)
-        divisors = n_holders = None
+    def _merge(self, rows: _Rows, dtype: DType, reduction: str = "sum") -> _Rows:
+        used, groups = Groups(Index(rows.numbers, self.shape[:1])).used(in_order=True)
+        holders, divisors = rows.holders, None
         if self._counts_rows:
-            n_holders = reduce("sum", np.concatenate(holders), groups, np.dtype(float))
+            holders = reduce("sum", holders, groups, holders.dtype)
         if reduction != "sum":
-            divisors = np.full(len(used), float(self.count)) if reduction == "mean" else n_holders
-        return (
-            used,
-            reduce(
-                "sum", moving.concatenate(rows, rows[0].dtype), groups, dtype, divisors=divisors
-            ),
-            n_holders,
-        )
+            divisors = np.full(len(used), float(self.count)) if reduction == "mean" else holders
+        return _Rows(used, reduce("sum", rows.values, groups, dtype, divisors=divisors), holders)
+
+    def _total(self, dtype: DType, reduction: str = "sum") -> _Rows:
+        rows = _Rows(*[part[: self._n_waiting] for part in self._buffer])
+        if self._earlier:
+            pairs = zip(self._earlier, self._merge(rows, wide_dtype(self.dtype)), strict=True)
+            rows = _Rows(*[moving.concatenate(pair, pair[0].dtype) for pair in pairs])
+        return self._merge(rows, dtype, reduction)
 
     def result(self, reduction: str) -> IndexedSlices:
-        used, rows, _ = self._merged(self.dtype, reduction)
+        used, rows, _ = self._total(self.dtype, reduction)
         return IndexedSlices._trusted(rows.reshape(len(used), *self.shape[1:]), used, self.shape)
