@@ -45,6 +45,7 @@ from sparsekit._kernels.terms cimport (
     IDENTITY,
     MATCH_POSITION,
     SQUARED_DEVIATION,
+    Labels,
     Source,
     Stage,
     Terms,
@@ -92,6 +93,7 @@ cdef inline bint transforms_in_loop(const Job* job, Lane lane) noexcept nogil:
 cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* totals) noexcept nogil:
     cdef Stage stage
     cdef intp ids[BLOCK]
+    cdef Labels labels = Labels(&ids[0], NULL, 0, 0)
     cdef intp i, n_rows = job.n_rows
     cdef Block block = Block(
         totals, NULL, &ids[0], 8, 0, lane.width, job.n_copies * n_rows,
@@ -136,12 +138,12 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
         elif load_keys(job.keys, start, block.n, n_rows - 1, ids):
             return BAD_INDEX
         if block.pointers:
-            if stage_pointers(&source, lane, start, block.n, ids, &stage):
+            if stage_pointers(&source, lane, start, block.n, &labels, &stage):
                 return BAD_INDEX
             if job.source.head_width:
                 block.weights = stage_weights(job.source, lane, start, block.n, &stage)
         else:
-            terms = stage_block(&source, lane, start, block.n, ids, &stage)
+            terms = stage_block(&source, lane, start, block.n, &labels, &stage)
             if terms == NULL:
                 return BAD_INDEX
         for i in range(block.n if job.n_copies > 1 else 0):

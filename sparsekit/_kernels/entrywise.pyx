@@ -39,6 +39,7 @@ from sparsekit._kernels.tables cimport (
 )
 from sparsekit._kernels.terms cimport (
     ROWS_AHEAD,
+    Labels,
     Source,
     Stage,
     Terms,
@@ -96,6 +97,7 @@ cdef int map_task(void* context, intp task, intp worker) noexcept nogil:
     cdef intp stop = share(source.length, task % job.n_pieces + 1, job.n_pieces)
     cdef intp i, n, at, row_bytes = lane.width * work_size(source.work)
     cdef intp ids[BLOCK]
+    cdef Labels labels = Labels(&ids[0], NULL, 0, 0)
     cdef Stage stage
     cdef char* values = <char*>stage.values
     cdef char* running = slot(&job.running, worker) if job.running.data else NULL
@@ -111,7 +113,7 @@ cdef int map_task(void* context, intp task, intp worker) noexcept nogil:
         n = min(block_length(lane.width, source.work), stop - start)
         if job.keys and load_keys(job.keys, start, n, job.keys.size, ids):
             return BAD_INDEX
-        terms = stage_block(source, lane, start, n, ids, &stage)
+        terms = stage_block(source, lane, start, n, &labels, &stage)
         if terms == NULL:
             return BAD_INDEX
         if running and job.op == PROD:

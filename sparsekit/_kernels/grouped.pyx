@@ -38,6 +38,7 @@ from sparsekit._kernels.results cimport (
 from sparsekit._kernels.tables cimport Lane, Rows, address, count_lanes, has_plain_rows, lane_at
 from sparsekit._kernels.terms cimport (
     IDENTITY,
+    Labels,
     Source,
     Stage,
     Terms,
@@ -110,22 +111,18 @@ cdef int fold_batch(
     cdef const Job* job = worker.job
     cdef Stage* stage = &worker.stage
     cdef Lane lane = worker.lane
-    cdef intp segments[BLOCK]
-    cdef intp s, j, start = offsets[0], n = offsets[n_segments] - start
+    cdef Labels labels = Labels(NULL, offsets, segment, n_segments)
+    cdef intp start = offsets[0], n = offsets[n_segments] - start
     cdef Batch batch = Batch(
         offsets, n_segments, lane, NULL, &stage.pointers[0], NULL, job.weighted.head_width, out,
         stride, job.prefetches, job.source.work, &stage.streams,
     )
-    if job.source.transform != IDENTITY:
-        for s in range(n_segments):
-            for j in range(offsets[s] - start, offsets[s + 1] - start):
-                segments[j] = segment + s
     if lane.width == 1:
-        batch.values = stage_block(job.weighted, lane, start, n, segments, stage)
+        batch.values = stage_block(job.weighted, lane, start, n, &labels, stage)
         if batch.values == NULL:
             return BAD_INDEX
     else:
-        if stage_pointers(&job.source, lane, start, n, segments, stage):
+        if stage_pointers(&job.source, lane, start, n, &labels, stage):
             return BAD_INDEX
         if is_read_in_place(&job.source):
             batch.row_kind = job.source.data.kind
@@ -305,10 +302,7 @@ def reduce(Terms terms not None, cnp.ndarray offsets not None, Results results n
         job.source.data.kind in (FLOAT16, BFLOAT16) and job.source.work == FLOAT32
         and job.sink.op == SUM
     )
-    job.prefetches = (
-        is_read_in_place(&job.source)
-        and job.source.data.n_rows * abs(job.source.data.row_stride) > CACHED_BYTES
-    )
+    job.prefetches = is_read_in_place(&job.source) and job.source.n_bytes > CACHED_BYTES
 
     cdef intp cost = job.offsets[n_segments] + n_segments
     cdef intp n_grains = cost * (width + 3) * job.source.data.n_planes // (4 * GRAIN)

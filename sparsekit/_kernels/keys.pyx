@@ -1,9 +1,7 @@
 """Single passes over an index: flatten and unflatten it, and find its order and its runs."""
 
 cimport numpy as cnp
-from libc.stdint cimport INT64_MIN, int64_t, uint8_t, uint64_t
-
-import numpy as np
+from libc.stdint cimport INT32_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from sparsekit._kernels.common cimport (
     BAD_INDEX,
@@ -14,9 +12,10 @@ from sparsekit._kernels.common cimport (
     bit_length,
     ceil_div,
     intp,
+    prefetch_bytes,
 )
 from sparsekit._kernels.flags cimport find_set
-from sparsekit._kernels.index cimport Axis, Index, Keys, load_keys
+from sparsekit._kernels.index cimport Axis, Index, Keys, id_t, load_keys, plain_ids
 from sparsekit._kernels.pool cimport run
 from sparsekit._kernels.tables cimport Lane, Rows, Table, describe, load, store
 
@@ -29,6 +28,7 @@ cdef enum:
 
 cdef enum:
     N_SAMPLES = 32
+    UNSORTED = -2
 
 HAS_FALLS = FALLS
 HAS_REPEATS = REPEATS
@@ -99,6 +99,7 @@ cdef int write_coordinates(void* state, intp start, intp* keys, intp n) noexcept
     cdef intp remainders[BLOCK]
     cdef const Axis* axis
     cdef uint64_t limit, quotient
+    cdef uint32_t reciprocal
     cdef intp a, i
     cdef int shift, status = find_order(NULL, start, keys, n)
     for a in range(out.n_axes - 1, 0, -1):
@@ -109,6 +110,12 @@ cdef int write_coordinates(void* state, intp start, intp* keys, intp n) noexcept
             for i in range(n):
                 remainders[i] = keys[i] & (limit - 1)
                 keys[i] = <uint64_t>keys[i] >> shift
+        elif out.size <= INT32_MAX:  # a rounded-up reciprocal is exact here, and vectorises
+            reciprocal = (1ULL << 31 + shift) // limit + 1
+            for i in range(n):
+                quotient = <uint64_t><uint32_t>keys[i] * reciprocal >> 31 + shift
+                remainders[i] = keys[i] - <uint64_t><uint32_t>quotient * <uint32_t>limit
+                keys[i] = quotient
         else:
             for i in range(n):
                 quotient = <uint64_t>keys[i] // limit
@@ -144,30 +151,63 @@ def mark_changes(Index index, cnp.ndarray out):
 
 
 cdef struct Offsets:
+    const Keys* keys
     intp* offsets
     intp* edges  # per task, the key that it saw before its first and its last key
-    intp size, length
+    bint has_failed
 
 
-cdef int write_offsets(void* state, intp start, intp* keys, intp n) noexcept nogil:
-    cdef const Offsets* out = <Offsets*>state
-    cdef intp* offsets = out.offsets
+cdef intp write_offsets(
+    const Offsets* job, const id_t* ids, intp start, intp n, intp last
+) noexcept nogil:
+    """Note where keys change, and return the last one, or UNSORTED. `ids[-1]` must exist.
+
+    A key that equals the one before it needs no check, so the ids may be the caller's own.
+    """
     cdef intp changes[BLOCK]
     cdef uint8_t flags[BLOCK]
-    cdef intp i, at, segment, n_changes = 0, before = (keys - 1)[0]
-    if find_order(NULL, start, keys, n) & FALLS:
+    cdef uint8_t has_changes = 0
+    cdef intp* offsets = job.offsets
+    cdef intp i, key, segment, limit = job.keys.size + job.keys.drop
+    for i in range(n):
+        flags[i] = ids[i] != ids[i - 1]
+        has_changes |= flags[i]
+    prefetch_bytes(ids, 2 * BLOCK * sizeof(id_t), BLOCK * sizeof(id_t))
+    for i in range(find_set(flags, n, changes) if has_changes else 0):
+        key = ids[changes[i]]
+        if key <= last or key >= limit:
+            return UNSORTED
+        offsets[key] = start + changes[i]
+        for segment in range(last + 1, key):
+            offsets[segment] = start + changes[i]
+        last = key
+    return last
+
+
+cdef int offsets_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef Offsets* job = <Offsets*>context
+    cdef const Table* ids = plain_ids(job.keys)
+    cdef int64_t keys[BLOCK + 1]
+    cdef intp n, last = -1, start = task * GRAIN, stop = min(start + GRAIN, job.keys.length)
+    if job.has_failed or start and load_keys(job.keys, start - 1, 1, job.keys.size, &last):
         return BAD_INDEX
-    if start % GRAIN == 0:
-        out.edges[2 * (start // GRAIN)] = before
-    out.edges[2 * (start // GRAIN) + 1] = keys[n - 1]
-    if before != keys[n - 1]:
-        write_changes(flags, 0, keys, n)
-        n_changes = find_set(flags, n, changes)
-    for i in range(n_changes):
-        at = changes[i]
-        offsets[keys[at]] = start + at
-        for segment in range(keys[at - 1] + 1, keys[at]):
-            offsets[segment] = start + at
+    job.edges[2 * task] = last
+    while start < stop:
+        n = min(<intp>BLOCK, stop - start)
+        if ids != NULL and start > 0 and ids.item_size == 4:
+            last = write_offsets(job, <const int32_t*>ids.data + start, start, n, last)
+        elif ids != NULL and start > 0:
+            last = write_offsets(job, <const int64_t*>ids.data + start, start, n, last)
+        elif load_keys(job.keys, start, n, job.keys.size, <intp*>keys + 1):
+            last = UNSORTED
+        else:
+            keys[0] = last
+            last = write_offsets(job, &keys[1], start, n, last)
+        if last == UNSORTED:
+            job.has_failed = True
+            return BAD_INDEX
+        start += n
+    job.edges[2 * task + 1] = last
     return OK
 
 
@@ -175,20 +215,20 @@ def offsets_if_sorted(Index index):
     """Return where each key's run begins and the last one ends, or None unless all keys are
     sorted and valid. Dropped keys may trail.
     """
-    cdef intp task, n_tasks = ceil_div(index.keys.length, GRAIN), last = -1
-    cdef cnp.ndarray offsets = np.empty(index.keys.size + 1, np.intp)
-    cdef cnp.ndarray edges = np.empty(2 * n_tasks, np.intp)
-    cdef Offsets out = Offsets(
-        <intp*>cnp.PyArray_DATA(offsets), <intp*>cnp.PyArray_DATA(edges),
-        index.keys.size, index.keys.length,
+    cdef cnp.npy_intp task, n_tasks = ceil_div(index.keys.length, GRAIN), last = -1
+    cdef cnp.npy_intp n_offsets = index.keys.size + 1, n_edges = 2 * n_tasks
+    cdef cnp.ndarray offsets = cnp.PyArray_EMPTY(1, &n_offsets, cnp.NPY_INTP, 0)
+    cdef cnp.ndarray edges = cnp.PyArray_EMPTY(1, &n_edges, cnp.NPY_INTP, 0)
+    cdef Offsets job = Offsets(
+        &index.keys, <intp*>cnp.PyArray_DATA(offsets), <intp*>cnp.PyArray_DATA(edges), False
     )
-    if visit_keys(index, out.size, write_offsets, &out):
+    if run(offsets_task, &job, n_tasks):
         return None
     for task in range(n_tasks):
-        if out.edges[2 * task] != last:  # another thread changed the ids between two reads
+        if job.edges[2 * task] != last:  # another thread changed the ids between two reads
             return None
-        last = out.edges[2 * task + 1]
-    offsets[last + 1:] = out.length
+        last = job.edges[2 * task + 1]
+    offsets[last + 1:] = index.keys.length
     return offsets
 
 

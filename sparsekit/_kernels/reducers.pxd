@@ -41,8 +41,6 @@ ctypedef struct Columns16:
     char columns[16]
 ctypedef struct Columns32:
     char columns[32]
-ctypedef struct Columns64:
-    char columns[64]
 ctypedef struct AnyColumns:
     char unused
 

@@ -16,6 +16,7 @@ cdef struct Source:
     Table data
     Kind work
     intp length
+    intp n_bytes  # over which the data is spread
     const Keys* rows  # NULL: the data's rows in order
     Table weights  # a column per head
     intp head_width  # 0: no weights
@@ -32,15 +33,21 @@ cdef struct Stage:
     const char* pointers[BLOCK + ROWS_AHEAD]
     Streams streams  # what the task reads or writes in sequence
 
+# The segments of a block's terms: one for each, or else `n` consecutive ones and their offsets.
+cdef struct Labels:
+    const intp* each
+    const intp* offsets
+    intp first, n
+
 cdef class Terms:
     cdef Source source
     cdef tuple owners
 
 cdef const char* stage_block(
-    const Source* source, Lane lane, intp start, intp n, const intp* segments, Stage* stage
+    const Source* source, Lane lane, intp start, intp n, const Labels* labels, Stage* stage
 ) noexcept nogil
 cdef int stage_pointers(
-    const Source* source, Lane lane, intp start, intp n, const intp* segments, Stage* stage
+    const Source* source, Lane lane, intp start, intp n, const Labels* labels, Stage* stage
 ) noexcept nogil
 cdef const char* stage_weights(
     const Source* source, Lane lane, intp start, intp n, Stage* stage

@@ -5,12 +5,13 @@ All of it happens a block at a time in the L1 cache, so none of these steps make
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t, uintptr_t
 
 import numpy as np
 
 from sparsekit._kernels.common cimport (
     BAD_INDEX,
+    BLOCK,
     FLOAT32,
     FLOAT64,
     L1_BYTES,
@@ -67,6 +68,7 @@ cdef class Terms:
         describe(data, &source.data)
         source.work = kind_of(work)
         source.length = source.data.n_rows
+        source.n_bytes = source.data.n_rows * abs(source.data.row_stride)
         if rows is not None:
             assert rows.keys.size <= source.data.n_rows and not rows.keys.drop
             source.rows = &rows.keys
@@ -113,6 +115,7 @@ def stacked(list arrays, cnp.dtype work, cnp.dtype item):
     terms.source.data.row_stride = 1
     terms.source.rows = &rows.keys
     terms.source.length = rows.keys.length
+    terms.source.n_bytes = len(owners) * cnp.PyArray_NBYTES(first)
     return terms
 
 
@@ -175,10 +178,10 @@ cdef void apply_transform(
                 out[i] = exp_nonpositive(values[i] - references[i])
     else:
         nowhere = <work_t>INT64_MAX
-        if width == 1:
+        if width == 1 and rows.numbers == NULL:
             for i in range(size):
-                position = <work_t>(rows.numbers[i] if rows.numbers else rows.first + i)
-                out[i] = max(position, nowhere if not matches(values[i], references[i]) else 0)
+                position = <work_t>rows.first + <work_t><int>i  # AVX2 converts only 32 bits
+                out[i] = position if matches(values[i], references[i]) else nowhere
             return
         for i in range(rows.n):
             position = <work_t>(rows.numbers[i] if rows.numbers else rows.first + i)
@@ -186,30 +189,62 @@ cdef void apply_transform(
                 out[c] = position if matches(values[c], references[c]) else nowhere
 
 
+cdef void repeat_references(
+    const Source* source, Lane lane, const Labels* labels, work_t* out
+) noexcept nogil:
+    """Give each term its run's reference. Writing on past a run's end saves most branches."""
+    cdef work_t held[BLOCK]
+    cdef intp s, c, at, end, first = labels.offsets[0]
+    load(&source.references, lane, Rows(labels.first, NULL, labels.n), source.work, held)
+    for s in range(labels.n):
+        at, end = labels.offsets[s] - first, labels.offsets[s + 1] - first
+        while True:
+            for c in range(32):
+                out[at + c] = held[s]
+            at += 32
+            if at >= end:
+                break
+
+
+cdef void stage_references(
+    const Source* source, Lane lane, Rows rows, const Labels* labels, Stage* stage, work_t* out
+) noexcept nogil:
+    cdef intp* buffer = <intp*>stage.pointers
+    cdef const intp* segments = buffer
+    cdef intp i, s, last = source.references.n_rows - 1
+    if labels.each == NULL and lane.width == 1:
+        repeat_references(source, lane, labels, out)
+        return
+    if labels.each == NULL:
+        for s in range(labels.n):
+            for i in range(labels.offsets[s], labels.offsets[s + 1]):
+                buffer[i - rows.first] = labels.first + s
+    elif source.drops:
+        for i in range(rows.n):
+            buffer[i] = min(labels.each[i], last)  # a dropped row's result is thrown away
+    else:
+        segments = labels.each
+    for i in range(ceil_div(rows.n, CHUNK)):
+        prefetch_chunk(&stage.streams, rows.first + rows.n + i * CHUNK)
+        load(
+            &source.references, lane,
+            Rows(0, segments + i * CHUNK, min(<intp>CHUNK, rows.n - i * CHUNK)), source.work,
+            out + i * CHUNK * lane.width,
+        )
+
+
 cdef void refine(
-    const Source* source, Lane lane, Rows rows, const intp* segments, const work_t* values,
+    const Source* source, Lane lane, Rows rows, const Labels* labels, const work_t* values,
     Stage* stage,
 ) noexcept nogil:
     cdef work_t* out = <work_t*>stage.values
     cdef const work_t* weights
-    cdef intp* clipped = <intp*>stage.pointers
-    cdef intp i, last = source.references.n_rows - 1
     if source.head_width:
         weights = <const work_t*>stage_weights(source, lane, rows.first, rows.n, stage)
         apply_weights(values, weights, rows.n, lane, source.head_width, out)
         values = out
     if source.transform != IDENTITY:
-        if source.drops:
-            for i in range(rows.n):
-                clipped[i] = min(segments[i], last)  # a dropped row's result is thrown away
-            segments = clipped
-        for i in range(ceil_div(rows.n, CHUNK)):
-            prefetch_chunk(&stage.streams, rows.first + rows.n + i * CHUNK)
-            load(
-                &source.references, lane,
-                Rows(0, segments + i * CHUNK, min(<intp>CHUNK, rows.n - i * CHUNK)), source.work,
-                <work_t*>stage.extra + i * CHUNK * lane.width,
-            )
+        stage_references(source, lane, rows, labels, stage, <work_t*>stage.extra)
         apply_transform(source.transform, values, <work_t*>stage.extra, rows, lane.width, out)
 
 
@@ -257,11 +292,11 @@ cdef const char* gather_column(
 
 
 cdef const char* stage_block(
-    const Source* source, Lane lane, intp start, intp n, const intp* segments, Stage* stage
+    const Source* source, Lane lane, intp start, intp n, const Labels* labels, Stage* stage
 ) noexcept nogil:
     """Return `n` finished terms from `start` on as one C array, or NULL at a bad row number.
 
-    Only a transform reads `segments`, the segment of each term.
+    Only a transform reads `labels`.
     """
     cdef Rows rows = Rows(start, NULL, n)
     if source.rows:
@@ -277,11 +312,11 @@ cdef const char* stage_block(
     if not source.head_width and source.transform == IDENTITY:
         return values
     if source.work == FLOAT32:
-        refine(source, lane, rows, segments, <const float*>values, stage)
+        refine(source, lane, rows, labels, <const float*>values, stage)
     elif source.work == FLOAT64:
-        refine(source, lane, rows, segments, <const double*>values, stage)
+        refine(source, lane, rows, labels, <const double*>values, stage)
     else:  # wrapping products and equality are the same for both signs
-        refine(source, lane, rows, segments, <const int64_t*>values, stage)
+        refine(source, lane, rows, labels, <const int64_t*>values, stage)
     return <const char*>stage.values
 
 
@@ -294,14 +329,15 @@ cdef bint is_read_in_place(const Source* source) noexcept nogil:
 
 
 cdef int stage_pointers(
-    const Source* source, Lane lane, intp start, intp n, const intp* segments, Stage* stage
+    const Source* source, Lane lane, intp start, intp n, const Labels* labels, Stage* stage
 ) noexcept nogil:
     """Point `stage.pointers` at `n` finished terms, followed by ROWS_AHEAD rows to prefetch."""
     cdef intp i, n_known = min(n + ROWS_AHEAD, source.length - start)
     cdef intp stride = source.data.row_stride
     cdef const char* first
+    cdef bint is_whole
     if not is_read_in_place(source):
-        first = stage_block(source, lane, start, n, segments, stage)
+        first = stage_block(source, lane, start, n, labels, stage)
         if first == NULL:
             return BAD_INDEX
         n_known = n
@@ -318,6 +354,11 @@ cdef int stage_pointers(
         first = address(&source.data, lane, start)
         for i in range(n_known):
             stage.pointers[i] = first + i * stride
+    # Where one block holds all the rows, what comes after them is their next lane.
+    is_whole = n_known == source.length > 0 and source.data.width > lane.width
+    stride = lane.width * source.data.column_stride
     for i in range(n_known, n + ROWS_AHEAD):
-        stage.pointers[i] = first
+        stage.pointers[i] = (
+            <const char*>(<uintptr_t>stage.pointers[i - n_known] + stride) if is_whole else first
+        )
     return OK

@@ -1,20 +1,23 @@
 """The innermost loops of grouped reductions, which keep a segment's totals in registers.
 
-A row is cut into tiles of a constant number of columns, and each tile runs down all the rows of
-the segment. A single column is reduced along its length instead.
+A row is cut into tiles of a constant number of columns, which run down all the rows of the segment
+in pairs. The two may overlap, so that one loop, and one mispredicted exit, serves any width up to
+that of the widest pair. A single column is reduced along its length instead.
 """
 
-from libc.stdint cimport int64_t, uint16_t, uint64_t
+from libc.stdint cimport int64_t, uint16_t, uint64_t, uintptr_t
 
 from sparsekit._kernels.common cimport (
     BFLOAT16,
     BLOCK,
+    CACHE_LINE,
     FLOAT16,
     FLOAT32,
     FLOAT64,
     INT64,
     intp,
     prefetch_bytes,
+    sk_prefetch,
     work_t,
 )
 from sparsekit._kernels.floats cimport Bfloat, Half, from_bfloat, from_half, sk_widen_halves
@@ -28,7 +31,6 @@ from sparsekit._kernels.reducers cimport (
     Columns8,
     Columns16,
     Columns32,
-    Columns64,
     Max,
     Min,
     Prod,
@@ -47,7 +49,6 @@ ctypedef fused tile_t:
     Columns8
     Columns16
     Columns32
-    Columns64
 
 ctypedef struct Native:
     char unused
@@ -72,75 +73,92 @@ cdef struct Segment:
 
 
 cdef inline const work_t* read_tile(
-    row_t* kind, tile_t* tile, const Segment* segment, intp j, intp column, work_t* widened
+    row_t* kind, tile_t* tile, const char* row, intp column, work_t* widened
 ) noexcept nogil:
-    """Return a tile of row `j`, and prefetch that of a later row."""
-    cdef intp c, width = sizeof(tile_t), size = sizeof(work_t) if row_t is Native else 2
-    cdef const char* row = segment.pointers[j] + column * size
-    if segment.prefetches:
-        prefetch_bytes(segment.pointers[j + ROWS_AHEAD], column * size, width * size)
+    cdef intp c, width = sizeof(tile_t)
+    cdef const uint16_t* halves = <const uint16_t*>row + column
     if row_t is Native or work_t is not float:
-        return <const work_t*>row
+        return <const work_t*>row + column
     elif row_t is Half:
-        for c in range(sk_widen_halves(row, widened, width), width):
-            widened[c] = from_half((<const uint16_t*>row)[c])
+        for c in range(sk_widen_halves(halves, widened, width), width):
+            widened[c] = from_half(halves[c])
         return widened
     else:
         for c in range(width):
-            widened[c] = from_bfloat((<const uint16_t*>row)[c])
+            widened[c] = from_bfloat(halves[c])
         return widened
 
 
-cdef inline void fold_tile(
-    op_t* op, row_t* kind, tile_t* tile, Segment segment, intp column, work_t* out
+cdef inline void prefetch_tiles(
+    const char* row, intp left, intp right, intp n_bytes
 ) noexcept nogil:
-    cdef work_t totals[64]
-    cdef work_t widened[64]
+    cdef intp line
+    if 2 * n_bytes <= CACHE_LINE:
+        sk_prefetch(<uintptr_t>row + left)
+        sk_prefetch(<uintptr_t>row + right + n_bytes - 1)
+        return
+    for line in range(n_bytes // CACHE_LINE):
+        sk_prefetch(<uintptr_t>row + left + line * CACHE_LINE)
+    prefetch_bytes(row, right, n_bytes)
+
+
+cdef inline void fold_tiles(
+    op_t* op, row_t* kind, tile_t* tile, Segment segment, intp left, intp end, work_t* out
+) noexcept nogil:
+    """Reduce the tile that begins at the column `left`, and the one that stops at `end`."""
+    cdef work_t left_totals[32]
+    cdef work_t right_totals[32]
+    cdef work_t left_widened[32]
+    cdef work_t right_widened[32]
     cdef const work_t* weights = <const work_t*>segment.weights
-    cdef const work_t* row
+    cdef const work_t* left_terms
+    cdef const work_t* right_terms
     cdef work_t weight
-    cdef intp j, c, width = sizeof(tile_t)
+    cdef intp j, c, width = sizeof(tile_t), right = end - width
+    cdef intp size = sizeof(work_t) if row_t is Native else 2
     for c in range(width):
-        totals[c] = identity(op, out)
-    if op_t is Sum and weights != NULL:
-        for j in range(segment.n):
-            row = read_tile(kind, tile, &segment, j, column, &widened[0])
+        left_totals[c] = right_totals[c] = identity(op, out)
+    for j in range(segment.n):
+        if segment.prefetches:
+            prefetch_tiles(
+                segment.pointers[j + ROWS_AHEAD], left * size, right * size, width * size
+            )
+        left_terms = read_tile(kind, tile, segment.pointers[j], left, &left_widened[0])
+        right_terms = read_tile(kind, tile, segment.pointers[j], right, &right_widened[0])
+        if op_t is Sum and weights != NULL:
             weight = weights[j * segment.weight_step]
             for c in range(width):
-                totals[c] += weight * row[c]
-    else:
-        for j in range(segment.n):
-            row = read_tile(kind, tile, &segment, j, column, &widened[0])
+                left_totals[c] += weight * left_terms[c]
+                right_totals[c] += weight * right_terms[c]
+        else:
             for c in range(width):
-                totals[c] = step(op, totals[c], row[c])
+                left_totals[c] = step(op, left_totals[c], left_terms[c])
+                right_totals[c] = step(op, right_totals[c], right_terms[c])
     for c in range(width):
-        out[column + c] = totals[c]
+        out[left + c] = left_totals[c]
+    for c in range(width):
+        out[right + c] = right_totals[c]
 
 
 cdef inline void fold_columns(
     op_t* op, row_t* kind, Segment segment, intp column, intp end, work_t* out
 ) noexcept nogil:
-    if work_t is float:  # the widest tile fills eight AVX2 registers
-        while end - column >= 64:
-            fold_tile(op, kind, <Columns64*>NULL, segment, column, out)
-            column += 64
-    while end - column >= 32:
-        fold_tile(op, kind, <Columns32*>NULL, segment, column, out)
-        column += 32
-    if (end - column) & 16:
-        fold_tile(op, kind, <Columns16*>NULL, segment, column, out)
-        column += 16
-    if (end - column) & 8:
-        fold_tile(op, kind, <Columns8*>NULL, segment, column, out)
-        column += 8
-    if (end - column) & 4:
-        fold_tile(op, kind, <Columns4*>NULL, segment, column, out)
-        column += 4
-    if (end - column) & 2:
-        fold_tile(op, kind, <Columns2*>NULL, segment, column, out)
-        column += 2
-    if end > column:
-        fold_tile(op, kind, <Columns1*>NULL, segment, column, out)
+    cdef intp stop, widest = 256 // sizeof(work_t)  # eight AVX2 registers
+    while column < end:
+        stop = min(end, column + widest)
+        if work_t is float and stop - column > 32:
+            fold_tiles(op, kind, <Columns32*>NULL, segment, column, stop, out)
+        elif stop - column > 16:
+            fold_tiles(op, kind, <Columns16*>NULL, segment, column, stop, out)
+        elif stop - column > 8:
+            fold_tiles(op, kind, <Columns8*>NULL, segment, column, stop, out)
+        elif stop - column > 4:
+            fold_tiles(op, kind, <Columns4*>NULL, segment, column, stop, out)
+        elif stop - column > 2:
+            fold_tiles(op, kind, <Columns2*>NULL, segment, column, stop, out)
+        else:
+            fold_tiles(op, kind, <Columns1*>NULL, segment, column, stop, out)
+        column = stop
 
 
 cdef void fold_rows(op_t* op, row_t* kind, const Batch* batch, work_t* out) noexcept nogil:
