@@ -1,4 +1,4 @@
-"""The binary format: an uncompressed .npz archive, whose members `save` lists."""
+"""The binary format: an uncompressed .npz archive, whose members docs/guide/files.rst lists."""
 
 import math
 import os
@@ -40,20 +40,8 @@ def save(path: FilePath, st: SparseTensor) -> None:
 
     Notes
     -----
-    The file is an uncompressed ``.npz`` archive that `numpy.load` can open. Its members are:
-
-    ``sparsekit_version``
-        The version of the format, 1.
-    ``shape``
-        The dense shape, as int64.
-    ``coords_0``, ``coords_1``, ...
-        The 0-based coordinates along each axis, as int32 or int64.
-    ``values``
-        One for each entry.
-    ``encoding``
-        ``"plain"`` if ``values`` holds them as they are. The name of a dtype, such as
-        ``"bfloat16"``, if it holds their bits as unsigned integers. ``"strings"`` if it holds the
-        bytes of a JSON object, with the ``"options"`` of a ``StringDType`` and the ``"items"``.
+    The file is an uncompressed ``.npz`` archive that `numpy.load` can open. The manual's page on
+    file formats lists its members.
 
     Examples
     --------
