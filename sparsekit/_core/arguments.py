@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit._core.typing import Array, Shape
+from sparsekit._core.typing import Array, DType, Shape
 
 MAX_LENGTH = 2**63 - 1
 
@@ -18,21 +18,31 @@ def as_array(value: Any, name: str) -> Array:
         return value
     # A module that was never imported cannot have made the value.
     masked, sparse = sys.modules.get("numpy.ma"), sys.modules.get("scipy.sparse")
-    if masked and isinstance(value, masked.MaskedArray) and masked.is_masked(value):
-        raise TypeError(
-            f"{name} is a masked array with masked items; expected a plain array. "
-            "Use its .filled() or .compressed()"
-        )
+    if masked and isinstance(value, masked.MaskedArray):
+        _check_unmasked(value, name)
     if sparse and sparse.issparse(value):
         raise TypeError(
             f"{name} is a SciPy {type(value).__name__}; expected a dense array. "
             "Use its .toarray(), or SparseTensor.from_scipy() where a SparseTensor is accepted"
         )
     try:
-        return np.asarray(value)
+        array = np.asarray(value)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{name} cannot be used as a dense array: {error}") from error
+    has_rows = array.ndim > 1 and isinstance(value, list | tuple)
+    if masked and has_rows and masked.MaskedArray in map(type, value):
+        for number, row in enumerate(value):
+            _check_unmasked(row, f"{name}[{number}]")
+    return array
+
+
+def _check_unmasked(array: Any, name: str) -> None:
+    if np.ma.is_masked(array):
+        raise TypeError(
+            f"{name} is a masked array with masked items; expected a plain array. "
+            "Use its .filled() or .compressed()"
+        )
 
 
 def as_indices(value: Any, name: str) -> Array:
@@ -41,7 +51,23 @@ def as_indices(value: Any, name: str) -> Array:
         return array
     if array.size == 0 and not hasattr(value, "dtype"):  # NumPy calls an empty list float64
         return array.astype(np.int64)
+    if array.dtype.kind in "fO" and isinstance(value, list | tuple):
+        # NumPy also makes floats of a list that mixes signed and unsigned 64-bit integers.
+        items = np.asarray(value, object)
+        if all(isinstance(item, int | np.integer) for item in items.flat):
+            return _as_64_bits(items, name)
     raise TypeError(f"{name} has dtype {array.dtype}; expected integers of at most 64 bits")
+
+
+def _as_64_bits(items: Array, name: str) -> Array:
+    low, high = int(items.min()), int(items.max())
+    for limits in (np.iinfo(np.int64), np.iinfo(np.uint64)):
+        if limits.min <= low and high <= limits.max:
+            return items.astype(limits.dtype)
+    raise TypeError(
+        f"{name} holds integers from {low} to {high}; expected ones that all fit int64, "
+        "or all fit uint64"
+    )
 
 
 def as_mask(value: Any, name: str) -> Array:
@@ -61,6 +87,23 @@ def as_integer(value: Any, name: str) -> int:
         except TypeError:
             pass
     raise TypeError(f"{name} is {value!r}, of type {type(value).__name__}; expected an integer")
+
+
+def as_dtype(value: Any, name: str = "dtype") -> DType:
+    try:
+        dtype = np.dtype(value)
+    except (TypeError, ValueError, SyntaxError) as error:
+        raise TypeError(f"{name} is {value!r}; expected a NumPy dtype, such as float32") from error
+    if dtype.shape:
+        raise TypeError(
+            f"{name} is {dtype}, which would add axes to the values; expected a scalar's"
+        )
+    return dtype
+
+
+def check_callable(value: Any, name: str) -> None:
+    if not callable(value):
+        raise TypeError(f"{name} is of type {type(value).__name__}; expected a function")
 
 
 def as_length(value: Any, name: str) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsekit._core.arguments import check_callable
 from sparsekit._core.docstrings import with_paragraphs
 from sparsekit._functional import stacking, structure, ufuncs
 
@@ -41,8 +42,7 @@ array, or tuples and dicts of arrays
 
 
 def _elements(fn: Any, elems: Any, reverse: bool = False) -> tuple[Iterator[Any], int]:
-    if not callable(fn):
-        raise TypeError(f"fn is of type {type(fn).__name__}; expected a function")
+    check_callable(fn, "fn")
     length = structure.common_length(elems)
     return iter(structure.elements(elems, range(length)[:: -1 if reverse else 1])), length
 

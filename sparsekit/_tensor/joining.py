@@ -68,7 +68,11 @@ def concat(tensors: Iterable[Tensor], axis: int = 0) -> Tensor:
         length = part.shape[axis] if part.ndim == first.ndim else first.shape[axis]
         expected = replace_axes(first.shape, axis, 1, length)
         check_shape(part, expected, f"tensors[{number}]", "like the first except along axis")
-    dtype = functools.reduce(promote, [part.dtype for part in parts])
+    try:
+        dtype = functools.reduce(promote, [part.dtype for part in parts])
+    except TypeError:
+        dtypes = ", ".join(dict.fromkeys([str(part.dtype) for part in parts]))
+        raise TypeError(f"tensors has the dtypes {dtypes}; expected ones that promote") from None
     parts = [_promoted(part, dtype) for part in parts]
     starts = [0, *itertools.accumulate(part.shape[axis] for part in parts)]
     shape = as_shape(replace_axes(first.shape, axis, 1, starts[-1]), "the joined shape")

@@ -107,6 +107,8 @@ def sampled_matmul(pattern: Tensor, a: ArrayLike, b: ArrayLike) -> Tensor:
     left, right = as_array(a, "a"), as_array(b, "b")
     if left.ndim != 2 or right.ndim != 2:
         raise ValueError(f"a and b have shapes {left.shape} and {right.shape}; expected matrices")
+    family(left.dtype, "a")
+    family(right.dtype, "b")
     dtype = _product_dtype(left, right)
     check_shape(pattern, (left.shape[0], right.shape[1]), "pattern", "the shape of a @ b")
     cells = without_repeats(pattern._new(pattern._pattern, np.zeros(pattern.nnz, bool)))._pattern

@@ -5,8 +5,8 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from sparsekit._core.arguments import as_length, as_shape
-from sparsekit._core.dtypes import index_dtype
+from sparsekit._core.arguments import as_dtype, as_length, as_shape
+from sparsekit._core.dtypes import family, index_dtype, native
 from sparsekit._core.memory import allocate
 from sparsekit._tensor import (
     arithmetic,
@@ -25,6 +25,19 @@ from sparsekit._tensor.pattern import Pattern
 from sparsekit._tensor.storage import Storage
 
 _N_SHOWN = 5
+
+# NumPy answers these from a tensor's own attributes and methods.
+_NUMPY_DELEGATES = {np.shape, np.ndim, np.result_type, np.iscomplexobj, np.isrealobj}
+_NUMPY_DELEGATES |= {np.transpose, np.moveaxis, np.squeeze}
+_NUMPY_SYNONYMS = {
+    "amin": "st.min()",
+    "amax": "st.max()",
+    "dot": "the @ operator",
+    "concatenate": "sk.concat()",
+    "stack": "sk.stack()",
+    "split": "sk.split()",
+    "array_split": "sk.split()",
+}
 
 
 class SparseTensor(Storage):
@@ -112,9 +125,11 @@ class SparseTensor(Storage):
         return self.transpose()
 
     def __neg__(self) -> Self:
+        family(self.dtype)
         return self.map_values(np.negative)
 
     def __abs__(self) -> Self:
+        family(self.dtype)
         return self.map_values(np.absolute)
 
     def __add__(self, other: Any) -> Any:
@@ -142,6 +157,18 @@ class SparseTensor(Storage):
         raise TypeError(
             f"a SparseTensor of shape {self.shape} does not become a dense array by itself; "
             "use to_dense(), or map_values() to apply a function to the stored entries"
+        )
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        # Without this, `np.array_equal` would swallow the refusal above and answer False.
+        if function in _NUMPY_DELEGATES:
+            return function.__wrapped__(*args, **kwargs)
+        name = function.__name__
+        own = f"st.{name}()" if hasattr(type(self), name) else _NUMPY_SYNONYMS.get(name)
+        raise TypeError(
+            f"{function.__module__}.{name} does not take a SparseTensor; use "
+            + (f"{own}, or " if own else "")
+            + "st.to_dense() for a dense array"
         )
 
     def _refuse_comparison(self, other: object) -> NoReturn:
@@ -194,7 +221,7 @@ def eye(n: int, m: int | None = None, dtype: DTypeLike = float) -> SparseTensor:
            [0., 1., 0.]])
     """
     shape = (as_length(n, "n"), as_length(n if m is None else m, "m"))
-    values = allocate((min(shape),), value_operations.read_dtype(dtype))
+    values = allocate((min(shape),), native(as_dtype(dtype)))
     values[...] = 1
     diagonal = np.arange(len(values), dtype=index_dtype(len(values)))
     return SparseTensor._new(Pattern.canonical([diagonal, diagonal], shape, len(values)), values)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from sparsekit._core.arguments import as_array, as_axis, check_shape
+from sparsekit._core.arguments import as_array, as_axis, as_dtype, check_callable, check_shape
 from sparsekit._core.dtypes import check_ordered, mean_dtype, native
-from sparsekit._core.typing import Array, DType
+from sparsekit._core.typing import Array
 from sparsekit._engine import moving, statistics
 from sparsekit._tensor.order import without_repeats
 from sparsekit._tensor.storage import Tensor
@@ -17,13 +17,6 @@ def read_values(values: ArrayLike, nnz: int, name: str, copy: bool = True) -> Ar
     array = as_array(values, name)
     check_shape(array, (nnz,), name, "a value for each entry")
     return moving.copy(array) if copy or not array.dtype.isnative else array.view()
-
-
-def read_dtype(dtype: DTypeLike) -> DType:
-    read = np.dtype(dtype)
-    if read.shape:
-        raise TypeError(f"dtype is {read}, which would add axes to the values; expected a scalar's")
-    return native(read)
 
 
 def with_values(self: Tensor, values: ArrayLike) -> Tensor:
@@ -56,6 +49,7 @@ def map_values(self: Tensor, fn: Callable[[Array], ArrayLike]) -> Tensor:
     >>> sk.SparseTensor([[1], [1]], [4, 5], (3,)).map_values(np.square).to_dense()
     array([ 0, 81,  0])
     """
+    check_callable(fn, "fn")
     tensor = without_repeats(self)
     values = read_values(fn(tensor.values), tensor.nnz, "fn's result", not isinstance(fn, np.ufunc))
     return self._new(tensor._pattern, values)
@@ -75,7 +69,7 @@ def astype(self: Tensor, dtype: DTypeLike) -> Tensor:
     array([1, 0])
     """
     tensor = without_repeats(self)
-    return self._new(tensor._pattern, tensor._values.astype(read_dtype(dtype), copy=False))
+    return self._new(tensor._pattern, tensor._values.astype(native(as_dtype(dtype)), copy=False))
 
 
 def softmax(self: Tensor, axis: int = -1) -> Tensor:

@@ -93,6 +93,9 @@ ANSWERS = {
         lambda: repeated([5], "M8[D]").to_dense(np.datetime64("NaT")),
         np.array(["NaT", 5, "NaT"], "M8[D]"),
     ),
+    "NumPy asks for the shape": (lambda: (np.ndim(GAPPED), *np.shape(GAPPED)), [1, 3]),
+    "NumPy transposes": (lambda: np.transpose(GAPPED[None]), [[-1], [0], [-2]]),
+    "signed and unsigned indices": (lambda: GAPPED.take([np.uint64(2), 0]), [-2, -1]),
     "a list on the left": (lambda: operator.sub([1, 1, 1], GAPPED), [2, 1, 3]),
 }
 
@@ -131,6 +134,14 @@ def test_float32_sums_do_not_drift(total):
 )
 def test_concat_merges_repeats_only_if_promotion_would_change_their_sum(first, second, expected):
     assert sk.concat([first, second]).values.tolist() == expected
+
+
+def test_entries_in_any_order_give_the_results_of_sorted_ones():
+    shuffled = sk.SparseTensor([[1, 0], [0, 1], [1, 1], [0, 0]], np.log([1, 6, 3, 2]), (2, 2))
+    other = from_dense([[0, 1], [-1, 5]])
+    assert_matches(shuffled.softmax(), [[0.25, 0.75], [0.25, 0.75]])
+    assert_matches(sk.minimum(shuffled, other), [[0, 1], [-1, np.log(3)]])
+    assert_matches(shuffled + other, np.log([[2, 6], [1, 3]]) + np.array([[0, 1], [-1, 5]]))
 
 
 def test_stored_zeros_stay_until_they_are_eliminated():
