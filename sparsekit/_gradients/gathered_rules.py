@@ -11,7 +11,7 @@ from sparsekit._engine import entrywise, layout, moving, scattering, statistics
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import reduce
 from sparsekit._kernels.index import Index
-from sparsekit._segment.pairs import Pairs, divided, divisors, reciprocal, send_back
+from sparsekit._segment.pairs import Pairs, divided, divisors, in_range, reciprocal, send_back
 
 _CHUNK_ITEMS = 2**20
 
@@ -74,6 +74,8 @@ def gradients(
 ) -> tuple[Array | None, Array | None]:
     """Return the gradients asked for; that of the weights has an item for each caller's pair."""
     data_grad = weights_grad = None
+    pairs, work, scales = in_range(reduction, pairs, grad.dtype)
+    grad = grad.astype(work, copy=False)
     if reduction in ("min", "max"):
         data_grad, weights_grad = _extreme_gradients(reduction, data, grad, pairs)
     else:
@@ -82,6 +84,8 @@ def gradients(
             data_grad = send_back(grad, pairs, data.shape, native(data.dtype))
         if for_weights:
             weights_grad = _linear_weights_gradient(reduction, data, grad, pairs)
+            if scales is not None:
+                weights_grad = weights_grad * scales
     if weights_grad is not None and pairs.kept is not None:
         kept_grad, weights_grad = weights_grad, np.zeros((len(pairs.kept), *weights_grad.shape[1:]))
         weights_grad[pairs.kept] = kept_grad

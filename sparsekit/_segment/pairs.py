@@ -8,6 +8,7 @@ import numpy as np
 from sparsekit._core.arguments import as_array, as_indices, drops
 from sparsekit._core.dtypes import (
     COMPLEX,
+    FLOAT64,
     INTEGER,
     REAL,
     check_ordered,
@@ -24,6 +25,7 @@ from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._engine import entrywise, indexes, layout, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import count, reduce, reduce_into
+from sparsekit._engine.statistics import rounded
 from sparsekit._kernels import keys
 from sparsekit._kernels.index import Index
 from sparsekit._segment.segments import Segments, read_ids
@@ -140,6 +142,37 @@ def pairs_dtype(reduction: str, data: Array, weights: Array | None, name: str) -
     return result_dtype(reduction, dtype, None, name)
 
 
+@np.errstate(all="ignore", over="raise", under="raise")
+def _fits_float32(weights: Array) -> bool:
+    try:
+        weights.astype(np.complex64 if weights.dtype.kind == "c" else np.float32)
+    except FloatingPointError:
+        return False
+    return True
+
+
+def in_range(reduction: str, pairs: Pairs, dtype: DType) -> tuple[Pairs, DType, Array | None]:
+    """Return pairs and a dtype in which no weight is lost, and what the weights were scaled by.
+
+    Weights beyond float32's range need a wide dtype. Even there their squares and totals may not
+    fit, so for averages, which depend on ratios alone, each segment's are scaled to about 1.
+    """
+    weights, averages = pairs.weights, reduction in ("mean", "sqrt_n")
+    if (
+        weights is None
+        or weights.dtype.char not in "dD"
+        or (dtype.char in "dD" and not averages)
+        or _fits_float32(weights)
+    ):
+        return pairs, dtype, None
+    if not averages:
+        return pairs, wide_dtype(dtype), None
+    with np.errstate(all="ignore"):
+        _, exponents = np.frexp(reduce("max", abs(weights), pairs.groups, FLOAT64))
+        scales = entrywise.spread(np.ldexp(1.0, -exponents.clip(-1000, 1000)), pairs.groups)
+        return pairs._replace(weights=weights * scales), wide_dtype(dtype), scales
+
+
 def divisors(reduction: str, pairs: Pairs) -> Array:
     """Return what "mean" or "sqrt_n" divides each segment by, with the weights' columns."""
     weights = pairs.weights
@@ -156,8 +189,11 @@ def divisors(reduction: str, pairs: Pairs) -> Array:
 
 def reduce_pairs(reduction: str, data: Array, pairs: Pairs, name: str = "data") -> Array:
     """Return the reduction, by segment, of the weighted rows of `data`."""
+    dtype = work = pairs_dtype(reduction, data, pairs.weights, name)
+    if pairs.weights is not None:
+        pairs, work, _ = in_range(reduction, pairs, dtype)
     rows, groups, weights, _ = pairs
-    out = allocate((groups.size, *data.shape[1:]), pairs_dtype(reduction, data, weights, name))
+    out = allocate((groups.size, *data.shape[1:]), work)
     table, index = layout.gatherable(data, rows.index)
     by = None
     if weights is not None and reduction in ("mean", "sqrt_n"):
@@ -167,7 +203,7 @@ def reduce_pairs(reduction: str, data: Array, pairs: Pairs, name: str = "data") 
         wide = reduce(reduction, table, groups, wide_dtype(out.dtype), index, weights)
         return _narrowed(wide, count(groups), out)
     reduce_into(layout.as_table(out), reduction, table, groups, index, weights, divisors=by)
-    return out
+    return out if work is dtype else rounded(out, dtype)
 
 
 def _narrowed(extremes: Array, counts: Array, out: Array) -> Array:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sparsekit._core.arguments import as_length
 from sparsekit._core.docstrings import with_paragraphs
 from sparsekit._core.typing import Mode
-from sparsekit._segment.pairs import as_rows, divided, pairs_dtype, read_pairs, send_back
+from sparsekit._segment.pairs import as_rows, divided, in_range, pairs_dtype, read_pairs, send_back
 from sparsekit._segment.segments import Segments
 
 documented = with_paragraphs(
@@ -49,7 +49,10 @@ def _gradient(
     shape = (as_length(output_dim0, "output_dim0"), *grad.shape[1:])
     pairs = read_pairs(shape, indices, segment_ids, len(grad), weights, mode)
     dtype = pairs_dtype(reduction, grad, pairs.weights, "grad")
-    return send_back(divided(reduction, grad, pairs, dtype), pairs, shape, dtype, sparse)
+    pairs, work, _ = in_range(reduction, pairs, dtype)
+    if work is not dtype:
+        grad = grad.astype(work)
+    return send_back(divided(reduction, grad, pairs, work), pairs, shape, dtype, sparse)
 
 
 @documented
