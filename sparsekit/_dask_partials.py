@@ -11,7 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import sparsekit as sk
-from sparsekit._core.dtypes import BOOL, INT64, INTEGER, family, mean_dtype, wide_dtype, work_dtype
+from sparsekit._core.dtypes import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    INTEGER,
+    family,
+    may_hide_overflow,
+    mean_dtype,
+    wide_dtype,
+    work_dtype,
+)
+from sparsekit._core.errors import check_unwrapped
 from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType
 
@@ -68,7 +79,8 @@ class Reduction:
             return [self._combine(rows.astype(wide_dtype(dtype), copy=False), segments)]
         is_whole = family(dtype) <= INTEGER
         wide = work_dtype(self.name, self.source, dtype) if is_whole else wide_dtype(dtype)
-        return [self._combine(rows, segments, dtype=wide)]
+        estimates = [FLOAT64] * may_hide_overflow(self.name, self.source, dtype)
+        return [self._combine(rows, segments, dtype=kind) for kind in [*estimates, wide]]
 
     def _combine(self, rows: Array, segments: sk.Segments, **options: Any) -> Array:
         name = "sum" if self.name in ("mean", "sqrt_n") else self.name
@@ -84,6 +96,8 @@ class Reduction:
         if self.name in ("var", "std"):
             variances = table / np.where(sizes > self.ddof, sizes - self.ddof, np.nan)
             return variances if self.name == "var" else np.sqrt(variances)
+        if may_hide_overflow(self.name, self.source, self.empty.dtype):
+            check_unwrapped(tables[0], self.empty.dtype)
         return table
 
 

@@ -89,7 +89,7 @@ def _is_tracked(value: Any) -> bool:
     if not isinstance(value, Tensor):
         return False
     if unpack_dual(value).tangent is not None:
-        raise NotImplementedError("sparsekit.torch does not support forward-mode differentiation")
+        raise RuntimeError("sparsekit.torch does not support forward-mode differentiation")
     return value.requires_grad and torch.is_grad_enabled()
 
 
@@ -158,6 +158,12 @@ def _to_numpy(tensor: Tensor, name: str) -> Array:
         raise ValueError(f"{name} is on device {tensor.device}; expected a CPU tensor. Use .cpu()")
     if tensor.layout != torch.strided:
         raise TypeError(f"{name} has layout {tensor.layout}; expected a dense tensor")
+    try:
+        tensor.data_ptr()
+    except RuntimeError as error:
+        raise TypeError(
+            f"{name} has no memory of its own, as inside torch.func; expected a plain tensor"
+        ) from error
     if tensor.dtype != torch.bfloat16:
         return tensor.numpy(force=True)  # copies only to apply a pending negation or conjugation
     try:

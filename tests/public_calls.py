@@ -378,7 +378,7 @@ def accumulated_rows(values, indices, dense_shape, **options):
 
 
 ROUND = {
-    "dtype": Option("f8", wrong_types=(int, "(2,)f4")),
+    "dtype": Option("f8", wrong_types=(int, "(2,)f4", "real")),
     "reduction_type": choice("mean"),
     "num_required": Option(1, (0,), (1.0,)),
 }
@@ -388,6 +388,7 @@ add(
     lambda inputs, **options: sk.accumulate_n([inputs, inputs], **options),
     inputs=Values("rc", may_be_scalar=True),
     shape=Option(None, ((1, None),), ((0.5, 1),)),
+    tensor_dtype=Option(None, wrong_types=("real", "i1")),
 )
 add(
     "ConditionalAccumulator",

@@ -8,7 +8,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsekit._accumulate.totals import DenseTotal, RowsTotal, clean, sum_arrays
-from sparsekit._core.arguments import as_array, as_partial_shape, check_partial_shape, check_shape
+from sparsekit._core.arguments import (
+    as_array,
+    as_dtype,
+    as_partial_shape,
+    check_partial_shape,
+    check_shape,
+)
 from sparsekit._core.dtypes import family, native, wide_dtype
 from sparsekit._core.memory import allocate
 from sparsekit._core.typing import DType
@@ -107,8 +113,10 @@ def accumulate_n(
     dtype = native(first.dtype)
     family(dtype, "inputs[0]")
     check_partial_shape(first.shape, as_partial_shape(shape, "shape"), "inputs[0]")
-    if tensor_dtype is not None and native(np.dtype(tensor_dtype)) != dtype:
-        raise TypeError(f"inputs[0] has dtype {dtype}; expected {np.dtype(tensor_dtype)}")
+    if tensor_dtype is not None and native(as_dtype(tensor_dtype, "tensor_dtype")) != dtype:
+        raise TypeError(
+            f"inputs[0] has dtype {dtype}; expected {np.dtype(tensor_dtype)}, the tensor_dtype"
+        )
 
     items = itertools.chain([first], _like_first(first, iterator))
     if isinstance(first, SparseTensor):

@@ -8,12 +8,12 @@ import threading
 from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from sparsekit._accumulate.totals import DenseTotal, RowsTotal
 from sparsekit._core.arguments import (
     as_array,
+    as_dtype,
     as_integer,
     as_partial_shape,
     check_choice,
@@ -66,7 +66,7 @@ class _Accumulator(abc.ABC, Generic[Given, Taken]):
         *,
         reduction_type: str = "mean",
     ) -> None:
-        self._dtype = native(np.dtype(dtype))
+        self._dtype = native(as_dtype(dtype))
         if self._dtype.char not in "efd":
             raise TypeError(f"dtype is {self._dtype}; expected float16, float32 or float64")
         self._shape = as_partial_shape(shape, "shape")

@@ -110,6 +110,11 @@ def result_dtype(reduction: str, source: DType, requested: DType | None, name: s
     return native(requested)
 
 
+def may_hide_overflow(reduction: str, source: DType, result: DType) -> bool:
+    """Tell whether a sum could wrap in 64 bits, and so seem to fit a narrower result."""
+    return reduction == "sum" and result.kind in "iu" and result.itemsize < 8 == source.itemsize
+
+
 def _fit_number(given: Array, dtype: DType, name: str) -> tuple[Array, bool]:
     """Return a 0-D array cast to a number dtype, and whether that at most rounded it."""
     number = given.item()

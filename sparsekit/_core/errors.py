@@ -55,3 +55,9 @@ def raise_overflow(dtype: DType) -> NoReturn:
         f"a result does not fit {dtype}, whose range is [{limits.min}, {limits.max}]; "
         "use a wider dtype, such as int64"
     )
+
+
+def check_unwrapped(estimates: Array, dtype: DType) -> None:
+    """Check sums that seem to fit `dtype`. One that wrapped is off by 2**64, which floats show."""
+    if (abs(estimates) > 2.0**63).any():
+        raise_overflow(dtype)

@@ -5,27 +5,16 @@ from typing import Any
 from numpy.typing import ArrayLike, DTypeLike
 
 from sparsekit._core.arguments import as_dtype
-from sparsekit._core.dtypes import FLOAT64, fit_scalar, result_dtype
-from sparsekit._core.errors import raise_overflow
+from sparsekit._core.dtypes import FLOAT64, fit_scalar, may_hide_overflow, result_dtype
+from sparsekit._core.errors import check_unwrapped
 from sparsekit._core.memory import allocate
-from sparsekit._core.typing import Array, DType, Mode
+from sparsekit._core.typing import Array, Mode
 from sparsekit._engine import layout
 from sparsekit._engine.reducing import count, reduce, reduce_into
 from sparsekit._segment.dense import arrange, covered_axis, documented, fill_empty
 from sparsekit._segment.segments import Segments, read_ids
 from sparsekit._tensor.reductions import reduce_segments
 from sparsekit._tensor.tensor import SparseTensor
-
-
-def _may_hide_overflow(reduction: str, source: DType, result: DType) -> bool:
-    """Tell whether a sum could wrap in 64 bits, and so seem to fit a narrower result."""
-    return reduction == "sum" and result.kind in "iu" and result.itemsize < 8 == source.itemsize
-
-
-def _check_unwrapped(estimates: Array, dtype: DType) -> None:
-    """Check sums that seem to fit `dtype`. One that wrapped is off by 2**64, which floats show."""
-    if (abs(estimates) > 2.0**63).any():
-        raise_overflow(dtype)
 
 
 def _reduce(
@@ -46,15 +35,15 @@ def _reduce(
         if fill_value is not None and fit_scalar(fill_value, dtype, "fill_value") != 0:
             raise ValueError(f"fill_value is {fill_value!r}; expected 0 or None for a SparseTensor")
         arguments = data, reduction, groups, axis, len(ids_shape)
-        if _may_hide_overflow(reduction, data.dtype, dtype):
-            _check_unwrapped(reduce_segments(*arguments, FLOAT64).values, dtype)
+        if may_hide_overflow(reduction, data.dtype, dtype):
+            check_unwrapped(reduce_segments(*arguments, FLOAT64).values, dtype)
         return reduce_segments(*arguments, dtype)
     table, groups, _, shape, axis = arrange(data, segment_ids, num_segments, axis, mode)
     out = allocate(shape, result_dtype(reduction, table.dtype, requested, "data"))
     out_table = out if table.ndim == 1 else out.reshape(layout.with_rows(table, groups.size))
     reduce_into(out_table, reduction, table, groups)
-    if requested is not None and _may_hide_overflow(reduction, table.dtype, out.dtype):
-        _check_unwrapped(reduce("sum", table, groups, FLOAT64), out.dtype)
+    if requested is not None and may_hide_overflow(reduction, table.dtype, out.dtype):
+        check_unwrapped(reduce("sum", table, groups, FLOAT64), out.dtype)
     if fill_value is not None:
         fill_empty(out_table, groups, fill_value)
     return out

@@ -46,7 +46,12 @@ def test_dense_rounds(dtype, reduction, rng):
 def test_sparse_rounds(dtype, reduction, rng):
     accumulator = sk.SparseConditionalAccumulator(dtype, reduction_type=reduction.title())
     # The last round is large enough for its rows to be merged along the way.
-    for row_shape, lengths in [((), [5, 0, 7]), ((2, 3), [0]), ((0,), [3]), ((2000,), [20] * 20)]:
+    for row_shape, lengths in [
+        ((), [5, 0, 7]),
+        ((2, 3), [0]),
+        ((0,), [3]),
+        ((2000,), [1, 20] * 40),
+    ]:
         sums, holders = np.zeros((30, *row_shape)), np.zeros(30)
         for n in lengths:
             rows, numbers = values(rng, (n, *row_shape), dtype), ids(rng, n, 30)

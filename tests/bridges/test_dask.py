@@ -124,6 +124,7 @@ def test_integers_are_exact_and_only_the_final_result_must_fit():
     assert check("scatter_nd", [[0]] * 3, singly([100, 100, -100], "i1"), (1,)) == 100
     for lazy in [
         skd.segment_sum(singly([-1, 0]), [0, 0], 1, dtype="u1"),
+        skd.segment_sum(singly([2**62] * 4), [0] * 4, 1, dtype="i1"),
         skd.segment_prod(singly([2**32, 2**32]), [0, 0], 1, dtype="i4"),
         skd.scatter_nd([[0], [0]], singly([200, 100], "u1"), (1,)),
     ]:

@@ -219,8 +219,14 @@ def test_double_backward_is_refused():
 def test_forward_mode_is_refused():
     with torch.autograd.forward_ad.dual_level():
         x = torch.autograd.forward_ad.make_dual(torch.ones(6), torch.ones(6))
-        with pytest.raises(NotImplementedError, match="forward-mode"):
+        with pytest.raises(RuntimeError, match="forward-mode"):
             skt.segment_sum(x, IDS)
+
+
+@pytest.mark.parametrize("transform", [torch.func.grad, torch.func.vmap])
+def test_function_transforms_are_refused(transform):
+    with pytest.raises(TypeError, match=r"data has no memory of its own, as inside torch\.func"):
+        transform(lambda x: skt.segment_sum(x, IDS).sum())(torch.ones(6, 6))
 
 
 def test_backward_frees_the_inputs_while_the_loss_lives():
