@@ -1,6 +1,9 @@
 project(
   'sparsekit', 'c',
-  version: '0.1.0',
+  version: run_command(
+    'sed', '-n', 's/^__version__ = "\\(.*\\)"$/\\1/p', files('sparsekit/_core/version.py'),
+    check: true,
+  ).stdout().strip(),
   license: 'BSD-3-Clause',
   meson_version: '>= 1.10',
   default_options: ['buildtype=release', 'c_std=gnu11'],

@@ -7,6 +7,7 @@ from sparsekit._accumulate.accumulators import (
     SparseConditionalAccumulator,
 )
 from sparsekit._core.settings import get_num_threads, num_threads, set_num_threads, show_config
+from sparsekit._core.version import __version__ as __version__
 from sparsekit._functional.folds import foldl, foldr, map_fn, scan
 from sparsekit._gradients.vjp import vjp
 from sparsekit._io.npz import load, save
@@ -58,8 +59,6 @@ from sparsekit._tensor.arithmetic import maximum, minimum
 from sparsekit._tensor.joining import concat, split, stack
 from sparsekit._tensor.products import sampled_matmul
 from sparsekit._tensor.tensor import SparseTensor, eye
-
-__version__ = "0.1.0"
 
 __all__ = [
     "AccumulatorClosed",

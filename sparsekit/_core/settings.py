@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sparsekit._core.arguments import as_integer
+from sparsekit._core.version import __version__
 from sparsekit._kernels import BUILD, pool
 
 
@@ -87,12 +88,6 @@ def num_threads(n: int) -> Iterator[None]:
         overrides.update(outer)
 
 
-def version() -> str:
-    import importlib.metadata  # slow to import, and seldom needed
-
-    return importlib.metadata.version("sparsekit")
-
-
 def show_config() -> None:
     """Print the version, the CPU build in use and the number of threads.
 
@@ -106,7 +101,7 @@ def show_config() -> None:
     CPU build: ...
     Threads: ...
     """
-    print(f"sparsekit {version()}\nNumPy {np.__version__}")
+    print(f"sparsekit {__version__}\nNumPy {np.__version__}")
     print(f"CPU build: {BUILD}\nThreads: {get_num_threads()}")
 
 
