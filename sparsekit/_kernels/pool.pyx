@@ -31,7 +31,20 @@ cdef extern from "pythread.h" nogil:  # the standard declarations ask for the GI
     void PyThread_free_lock(PyThread_type_lock lock)
     int PyThread_acquire_lock(PyThread_type_lock lock, int mode)
     void PyThread_release_lock(PyThread_type_lock lock)
-    unsigned long PyThread_start_new_thread(void (*main)(void*) noexcept nogil, void* argument)
+
+cdef extern from "<pthread.h>" nogil:  # Python's own wrapper reads state that the GIL guards
+    ctypedef struct pthread_t:
+        pass
+    int pthread_create(pthread_t*, void* attributes, void* (*main)(void*) noexcept nogil, void*)
+    int pthread_detach(pthread_t thread)
+
+cdef extern from "<signal.h>" nogil:
+    ctypedef struct sigset_t:
+        pass
+    enum: SIG_SETMASK, SIGBUS, SIGFPE, SIGILL, SIGSEGV
+    int sigfillset(sigset_t* signals)
+    int sigdelset(sigset_t* signals, int number)
+    int pthread_sigmask(int how, const sigset_t* signals, sigset_t* previous)
 
 cdef extern from "<sched.h>" nogil:
     int sched_yield()
@@ -105,7 +118,7 @@ cdef void drain(intp number) noexcept nogil:
     sk_atomic_or(&batch.status, status)
 
 
-cdef void serve(void* address) noexcept nogil:
+cdef void* serve(void* address) noexcept nogil:
     cdef Worker* worker = <Worker*>address
     cdef intp _
     while True:
@@ -121,13 +134,30 @@ cdef void serve(void* address) noexcept nogil:
             sk_atomic_swap(&worker.state, IDLE)
 
 
+cdef bint start_thread(Worker* worker) noexcept nogil:
+    """Start a thread that leaves all signals to the program's own threads, except its faults."""
+    cdef pthread_t thread
+    cdef sigset_t blocked, usual
+    sigfillset(&blocked)
+    sigdelset(&blocked, SIGBUS)
+    sigdelset(&blocked, SIGFPE)
+    sigdelset(&blocked, SIGILL)
+    sigdelset(&blocked, SIGSEGV)
+    pthread_sigmask(SIG_SETMASK, &blocked, &usual)
+    cdef bint has_started = pthread_create(&thread, NULL, serve, worker) == 0
+    pthread_sigmask(SIG_SETMASK, &usual, NULL)
+    if has_started:
+        pthread_detach(thread)
+    return has_started
+
+
 cdef bint start_worker(Worker* worker) noexcept nogil:
     worker.state = IDLE
     worker.alarm = PyThread_allocate_lock()
     if worker.alarm == NULL:
         return False
     PyThread_acquire_lock(worker.alarm, WAIT_LOCK)
-    if <long>PyThread_start_new_thread(serve, worker) == -1:
+    if not start_thread(worker):
         PyThread_free_lock(worker.alarm)
         return False
     return True
