@@ -81,3 +81,28 @@ def test_more_items_than_int32_counts():
     n = 2**31 + 3
     total = sk.segment_sum(np.broadcast_to(np.int8(1), n), np.broadcast_to(0, n), 1)
     assert total.tolist() == [2147483651]
+
+
+@pytest.mark.skipif(not os.environ.get("SPARSEKIT_SLOW"), reason="slow: set SPARSEKIT_SLOW=1")
+def test_more_output_cells_than_int32_counts():
+    side = 46_342
+    size, data = side**2, np.int8([1, 2, 3, 4])
+    cells = np.array([size - 1, 5, 2**31, size - 1])
+    coords = np.stack(np.divmod(cells, side), axis=1)
+    tensor = sk.SparseTensor(coords, data, (side, side))
+    for make, last in [
+        (lambda: sk.segment_sum(data, cells, size, dtype=np.int8), 5),
+        (lambda: sk.scatter_nd(coords, data, (side, side)), 5),
+        (lambda: sk.scatter_nd_max(np.zeros((side, side), np.int8), coords, data), 4),
+        (lambda: sk.scatter_nd_update(np.zeros((side, side), np.int8), coords, data), 4),
+        (tensor.to_dense, 5),
+    ]:
+        out = make().reshape(side, side)
+        assert np.count_nonzero(out) == 3
+        assert out[tuple(coords.T)].tolist() == [last, 2, 3, last]
+        assert sk.gather_nd(out, coords).tolist() == [last, 2, 3, last]
+        del out
+
+    rows = np.broadcast_to(data[:2, None], (2, side))
+    out = sk.segment_sum(rows, [side - 1, side - 1], dtype=np.int8)
+    assert out.shape == (side, side) and np.count_nonzero(out) == side and (out[-1] == 3).all()

@@ -1,38 +1,13 @@
-"""The thread controls, concurrent callers and `fork`."""
+"""The thread controls, and concurrent callers."""
 
-import os
-import subprocess
-import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from isolation import run_python
+from workloads import CALLS, Inputs, bits
 
 import sparsekit as sk
-
-FORK = """
-import os, signal
-import numpy as np
-import sparsekit as sk
-
-sk.set_num_threads(3)
-data, ids = np.random.default_rng(0).random(500_000), np.arange(500_000) % 11
-before = sk.segment_sum(data, ids)
-if (child := os.fork()) == 0:
-    signal.alarm(60)
-    os._exit(0 if (sk.segment_sum(data, ids) == before).all() else 1)
-print(os.waitpid(child, 0)[1], (sk.segment_sum(data, ids) == before).all())
-"""
-
-
-def run_python(code, folder, **variables):
-    inherited = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
-    options = {"cwd": folder, "env": inherited | variables, "timeout": 120}
-    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **options)
-
-
-def test_a_forked_child_gets_the_same_result(tmp_path):
-    process = run_python(FORK, tmp_path)
-    assert process.stdout.split() == ["0", "True"], process.stderr
 
 
 @pytest.mark.parametrize(
@@ -43,8 +18,8 @@ def test_a_forked_child_gets_the_same_result(tmp_path):
         ({"SPARSEKIT_NUM_THREADS": "0"}, "SPARSEKIT_NUM_THREADS is '0'"),
     ],
 )
-def test_the_environment_sets_the_defaults(variables, expected, tmp_path):
-    process = run_python("import sparsekit; sparsekit.show_config()", tmp_path, **variables)
+def test_the_environment_sets_the_defaults(variables, expected):
+    process = run_python("import sparsekit; sparsekit.show_config()", **variables)
     assert expected in process.stdout + process.stderr
 
 
@@ -80,3 +55,17 @@ def test_many_callers_share_the_pool_and_a_fresh_segments(rng):
 
     with ThreadPoolExecutor(6) as callers:
         assert set(callers.map(call, range(24))) == {expected}
+
+
+def test_many_callers_share_inputs_whose_caches_are_still_empty():
+    private, shared, n_callers = Inputs(70_000), Inputs(70_000), 4
+    together = threading.Barrier(n_callers)
+
+    def call_with_the_others(call):
+        with sk.num_threads(1 + together.wait() % 3):
+            return bits(call(shared))
+
+    with ThreadPoolExecutor(n_callers) as callers:
+        for name, call in CALLS.items():
+            results = set(callers.map(call_with_the_others, [call] * n_callers))
+            assert results == {bits(call(private))}, name

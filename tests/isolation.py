@@ -1,0 +1,45 @@
+"""Run a scenario in an interpreter of its own, which it may fork, starve or interrupt."""
+
+import inspect
+import os
+import platform
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+needs_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs Linux and glibc")
+needs_plain_malloc = pytest.mark.skipif(
+    "libasan" in os.environ.get("LD_PRELOAD", ""), reason="the sanitizer replaces the allocator"
+)
+
+_PRELUDE = f"""\
+import os, sys
+sys.path.append({str(Path(__file__).parent)!r})
+"""
+
+
+def run_python(code, *options, folder=None, **variables):
+    inherited = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
+    return subprocess.run(
+        [sys.executable, "-P", *options, "-c", code],
+        capture_output=True,
+        text=True,
+        cwd=folder,
+        env=inherited | variables,
+        timeout=300,
+    )
+
+
+def output_of(scenario, *arguments, **variables):
+    """Return the lines that `scenario(*arguments)` prints, having checked that it ends cleanly.
+
+    Only the function's source travels. It finds `os`, `sys`, `np` and `sk` imported.
+    """
+    source = textwrap.dedent(inspect.getsource(scenario))
+    code = f"{_PRELUDE}import numpy as np, sparsekit as sk\n{source}\n"
+    process = run_python(f"{code}{scenario.__name__}(*{arguments!r})", **variables)
+    assert (process.returncode, process.stderr) == (0, ""), process.stdout + process.stderr
+    return process.stdout.splitlines()
