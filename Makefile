@@ -5,13 +5,31 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test lint docs bench bridges clean
+RUN :=
+
+# Any report ends the process. Python is not instrumented, so the runtime is preloaded, along with
+# the C++ library that it needs for SciPy's exceptions. The tests look for leaks themselves.
+SANITIZER_FLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZER_RUN = PYTHONMALLOC=malloc UBSAN_OPTIONS=print_stacktrace=1 \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0 \
+	LD_PRELOAD=$(shell $(CC) -print-file-name=libasan.so):libstdc++.so.6
+
+.PHONY: demo test sanitize packaging lint docs bench bridges clean
 
 demo: $(VENV)/.sparsekit
 	$(BIN)/python docs/demo.py $(if $(FILE),"$(FILE)")
 
 test: $(VENV)/.sparsekit $(VENV)/.group-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(RUN) $(BIN)/python -m pytest $(ARGS)
+
+# The tests, on kernels built with GCC's AddressSanitizer and UndefinedBehaviorSanitizer.
+sanitize:
+	$(MAKE) test VENV=$(VENV)-sanitize CFLAGS="$(SANITIZER_FLAGS)" RUN="$(SANITIZER_RUN)" \
+		ARGS="--capture=sys $(ARGS)"
+
+# Installs from an sdist and from a git URL. Both hold only what is committed.
+packaging: $(VENV)/.group-build
+	$(BIN)/python .ci/check_packaging.py
 
 lint: $(VENV)/.group-build $(VENV)/.group-lint
 	$(BIN)/ruff check .
@@ -29,7 +47,7 @@ bench: $(VENV)/.sparsekit $(VENV)/.group-bench
 bridges: $(VENV)/.group-bridges
 
 clean:
-	rm -rf $(VENV) build docs/_build
+	rm -rf $(VENV) $(VENV)-sanitize build docs/_build
 
 $(VENV)/.pip:
 	$(PYTHON) -m venv $(VENV)
