@@ -55,6 +55,22 @@ cdef extern from "<fenv.h>" nogil:
     int fegetenv(fenv_t* environment)
     int fesetenv(const fenv_t* environment)
 
+# Under AddressSanitizer a forbidden gap follows each slot, or it would miss a write into the next.
+# The gap also keeps the block out of NumPy's cache of small ones, where the marks would stay.
+cdef extern from *:
+    """
+    #ifdef __SANITIZE_ADDRESS__
+    #include <sanitizer/asan_interface.h>
+    #define SLOT_GAP 1024
+    #define forbid(address, n_bytes) __asan_poison_memory_region(address, n_bytes)
+    #else
+    #define SLOT_GAP 0
+    #define forbid(address, n_bytes) ((void)0)
+    #endif
+    """
+    enum: SLOT_GAP
+    void forbid(void* address, size_t n_bytes)
+
 cdef enum:
     MAX_THREADS = 256
     SPINS_BEFORE_SLEEP = 8192  # about 0.1 ms, which bridges the kernels of one operation
@@ -228,9 +244,12 @@ cdef cnp.ndarray allocate_slots(Slots* slots, intp n_slots, intp n_bytes):
 
     NumPy allocates it, for its huge pages and so that tracemalloc sees it.
     """
-    slots.stride = ceil_div(n_bytes, SLOT_ALIGNMENT) * SLOT_ALIGNMENT
+    slots.stride = ceil_div(n_bytes, SLOT_ALIGNMENT) * SLOT_ALIGNMENT + SLOT_GAP
     cdef cnp.npy_intp size = n_slots * slots.stride + SLOT_ALIGNMENT
     cdef cnp.ndarray owner = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
     slots.data = cnp.PyArray_BYTES(owner)
     slots.data += -<uintptr_t>slots.data % SLOT_ALIGNMENT
+    cdef intp i
+    for i in range(n_slots):
+        forbid(slot(slots, i) + n_bytes, slots.stride - n_bytes)
     return owner
