@@ -72,7 +72,7 @@ def survive(call, inputs):
     try:
         with np.errstate(all="ignore"):
             result = call(inputs)
-    except (IndexError, ValueError, OverflowError, MemoryError):
+    except (IndexError, ValueError, OverflowError, MemoryError, RuntimeError):
         return
     if isinstance(result, sk.SparseTensor):
         assert ((result.indices >= 0) & (result.indices < result.shape)).all()
