@@ -35,7 +35,13 @@ cdef extern from "pythread.h" nogil:  # the standard declarations ask for the GI
 cdef extern from "<pthread.h>" nogil:  # Python's own wrapper reads state that the GIL guards
     ctypedef struct pthread_t:
         pass
-    int pthread_create(pthread_t*, void* attributes, void* (*main)(void*) noexcept nogil, void*)
+    ctypedef struct pthread_attr_t:
+        pass
+    int pthread_attr_init(pthread_attr_t* attributes)
+    int pthread_attr_destroy(pthread_attr_t* attributes)
+    int pthread_attr_getstacksize(const pthread_attr_t* attributes, size_t* n_bytes)
+    int pthread_attr_setstacksize(pthread_attr_t* attributes, size_t n_bytes)
+    int pthread_create(pthread_t*, const pthread_attr_t*, void* (*)(void*) noexcept nogil, void*)
     int pthread_detach(pthread_t thread)
 
 cdef extern from "<signal.h>" nogil:
@@ -73,6 +79,7 @@ cdef extern from *:
 
 cdef enum:
     MAX_THREADS = 256
+    MIN_STACK_BYTES = 1 << 20  # kernels stage blocks there, and some systems give only 128 KiB
     SPINS_BEFORE_SLEEP = 8192  # about 0.1 ms, which bridges the kernels of one operation
     SPINS_BEFORE_YIELD = 512
     CLAIMS_PER_WORKER = 32
@@ -153,15 +160,23 @@ cdef void* serve(void* address) noexcept nogil:
 cdef bint start_thread(Worker* worker) noexcept nogil:
     """Start a thread that leaves all signals to the program's own threads, except its faults."""
     cdef pthread_t thread
+    cdef pthread_attr_t attributes
+    cdef size_t stack_bytes = 0
     cdef sigset_t blocked, usual
+    if pthread_attr_init(&attributes):
+        return False
+    pthread_attr_getstacksize(&attributes, &stack_bytes)
+    if stack_bytes < MIN_STACK_BYTES:
+        pthread_attr_setstacksize(&attributes, MIN_STACK_BYTES)
     sigfillset(&blocked)
     sigdelset(&blocked, SIGBUS)
     sigdelset(&blocked, SIGFPE)
     sigdelset(&blocked, SIGILL)
     sigdelset(&blocked, SIGSEGV)
     pthread_sigmask(SIG_SETMASK, &blocked, &usual)
-    cdef bint has_started = pthread_create(&thread, NULL, serve, worker) == 0
+    cdef bint has_started = pthread_create(&thread, &attributes, serve, worker) == 0
     pthread_sigmask(SIG_SETMASK, &usual, NULL)
+    pthread_attr_destroy(&attributes)
     if has_started:
         pthread_detach(thread)
     return has_started
