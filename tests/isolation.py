@@ -11,12 +11,13 @@ from pathlib import Path
 import pytest
 
 needs_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs Linux and glibc")
-needs_plain_malloc = pytest.mark.skipif(
-    "libasan" in os.environ.get("LD_PRELOAD", ""), reason="the sanitizer replaces the allocator"
+needs_plain_build = pytest.mark.skipif(
+    "libasan" in os.environ.get("LD_PRELOAD", ""), reason="not with the sanitizers"
 )
 
 _PRELUDE = f"""\
-import os, sys
+import faulthandler, os, sys
+faulthandler.enable()
 sys.path.append({str(Path(__file__).parent)!r})
 """
 
@@ -41,5 +42,6 @@ def output_of(scenario, *arguments, **variables):
     source = textwrap.dedent(inspect.getsource(scenario))
     code = f"{_PRELUDE}import numpy as np, sparsekit as sk\n{source}\n"
     process = run_python(f"{code}{scenario.__name__}(*{arguments!r})", **variables)
-    assert (process.returncode, process.stderr) == (0, ""), process.stdout + process.stderr
+    report = f"exit status {process.returncode}\n{process.stdout}{process.stderr}"
+    assert (process.returncode, process.stderr) == (0, ""), report
     return process.stdout.splitlines()

@@ -3,20 +3,26 @@
 import sys
 
 import numpy as np
-from isolation import needs_glibc, needs_plain_malloc, output_of
+from isolation import needs_glibc, needs_plain_build, output_of
 
 import sparsekit as sk
 
-pytestmark = [needs_glibc, needs_plain_malloc]
+pytestmark = [needs_glibc, needs_plain_build]
 
 
 def starve():
     """Make each call under a cap that rises until it succeeds, and print what goes wrong."""
     import resource
+    import threading
 
     import pytest
     from forcing import STRATEGIES, force
     from workloads import CALLS, Inputs, bits
+
+    if threading.current_thread() is threading.main_thread():
+        # This thread's stack grows on demand, and the system ends a process whose stack cannot.
+        (other := threading.Thread(target=starve)).start()
+        return other.join()
 
     _, hard = usual = resource.getrlimit(resource.RLIMIT_AS)
 
@@ -39,6 +45,12 @@ def starve():
     def check(name, result, expected):
         if bits(result) != bits(expected):
             print("wrong:", name)
+
+    # NumPy itself crashes if a ufunc cannot get its casting buffers. So keep those small, and leave
+    # holes in the heap that serve small requests alone.
+    np.setbufsize(256)
+    blocks = [bytearray(12_000) for _ in range(2000)]
+    del blocks[::2]
 
     sk.set_num_threads(2)
     x, refused = Inputs(70_000), set()

@@ -4,7 +4,7 @@ import os
 import sys
 
 import numpy as np
-from isolation import needs_glibc, needs_plain_malloc, output_of
+from isolation import needs_glibc, needs_plain_build, output_of
 
 import sparsekit as sk
 
@@ -45,7 +45,7 @@ def test_children_forked_after_a_call_start_workers_and_agree():
 
 
 @needs_glibc
-@needs_plain_malloc  # the sanitizer's own locks do not survive it
+@needs_plain_build  # the sanitizer's own locks do not survive it
 def test_children_forked_during_a_call_start_workers_and_agree():
     assert output_of(fork_repeatedly, True) == ["True True"]
 
@@ -155,3 +155,27 @@ def refuse_threads():
 def test_a_call_makes_do_with_the_threads_that_can_be_started():
     expected = ["True 1", "True 2", "True 2", "True 4"]
     assert output_of(refuse_threads, OPENBLAS_NUM_THREADS="1") == expected
+
+
+def call_with_small_stacks(n_kibibytes):
+    import ctypes
+    import threading
+
+    from workloads import CALLS, Inputs
+
+    libc, attributes = ctypes.CDLL(None), ctypes.create_string_buffer(256)
+    libc.pthread_attr_init(attributes)
+    libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(2**16))
+    libc.pthread_setattr_default_np(attributes)
+    threading.stack_size(1024 * n_kibibytes)
+    sk.set_num_threads(3)
+    x = Inputs(70_000)
+    threading.Thread(
+        target=lambda: print(all(call(x) is not None for call in CALLS.values()))
+    ).start()
+
+
+@needs_glibc
+@needs_plain_build  # the sanitizer makes frames larger
+def test_a_caller_needs_little_stack_and_workers_bring_their_own():
+    assert output_of(call_with_small_stacks, 256, OPENBLAS_NUM_THREADS="1") == ["True"]
