@@ -81,4 +81,4 @@ def read_matrix(name):
     paths = sorted(Path(folder, "mtx").glob(f"{name}.mtx*")) if folder else []
     if not paths:
         raise MissingDataError(f"needs mtx/{name}.mtx in the folder named by SPARSEKIT_DATA")
-    return scipy.io.mmread(paths[0]).tocsr().tocoo()
+    return scipy.io.mmread(paths[0], spmatrix=False).tocsr().tocoo()

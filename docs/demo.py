@@ -27,7 +27,7 @@ def generate_matrix():
 
 def read_matrix(path):
     try:
-        matrix = scipy.sparse.coo_array(scipy.io.mmread(path))
+        matrix = scipy.sparse.coo_array(scipy.io.mmread(path, spmatrix=False))
     except (OSError, ValueError, EOFError, OverflowError, MemoryError, zlib.error) as error:
         sys.exit(f"Cannot read {path} as a Matrix Market file (.mtx or .mtx.gz): {error}")
     if not matrix.nnz:

@@ -90,7 +90,7 @@ ANSWERS = {
     "first of repeated strings": (lambda: repeated(["a", "b"]).coalesce("first"), ["", "a", ""]),
     "default for strings": (lambda: repeated(["ab"]).to_dense("-"), ["-", "ab", "-"]),
     "default for dates": (
-        lambda: repeated([5], "M8[D]").to_dense(np.datetime64("NaT")),
+        lambda: repeated([5], "M8[D]").to_dense(np.datetime64("NaT", "D")),
         np.array(["NaT", 5, "NaT"], "M8[D]"),
     ),
     "a list on the left": (lambda: operator.sub([1, 1, 1], GAPPED), [2, 1, 3]),

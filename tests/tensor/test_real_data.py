@@ -11,7 +11,7 @@ import sparsekit as sk
 
 
 def test_quality_filtering_and_cluster_means_of_single_cells(data_dir):
-    matrix = scipy.sparse.csr_array(scipy.io.mmread(data_dir / "tenx" / "matrix.mtx.gz").T)
+    matrix = scipy.io.mmread(data_dir / "tenx" / "matrix.mtx.gz", spmatrix=False).T.tocsr()
     counts = sk.SparseTensor.from_scipy(matrix.T).T
 
     matrix = matrix[(matrix != 0).sum(axis=1) >= 15]
