@@ -71,7 +71,7 @@ cdef extern from *:
     #define forbid(address, n_bytes) __asan_poison_memory_region(address, n_bytes)
     #else
     #define SLOT_GAP 0
-    #define forbid(address, n_bytes) ((void)0)
+    #define forbid(address, n_bytes) ((void)(address))
     #endif
     """
     enum: SLOT_GAP
