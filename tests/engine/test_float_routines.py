@@ -22,7 +22,9 @@ def half(request):
 @pytest.mark.parametrize("step", [1, 2])
 def test_every_half_widens_exactly(half, step):
     halves = np.arange(2**16, dtype=np.uint16).view(half)
-    np.testing.assert_array_equal(each_alone(halves, np.float32, step), halves.astype(np.float32))
+    with np.errstate(invalid="ignore"):  # on Arm, NumPy warns of the signalling NaNs
+        expected = halves.astype(np.float32)
+    np.testing.assert_array_equal(each_alone(halves, np.float32, step), expected)
 
 
 @pytest.mark.parametrize("wide", [np.float32, np.float64])
