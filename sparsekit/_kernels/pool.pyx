@@ -31,7 +31,26 @@ cdef extern from "pythread.h" nogil:  # the standard declarations ask for the GI
     void PyThread_free_lock(PyThread_type_lock lock)
     int PyThread_acquire_lock(PyThread_type_lock lock, int mode)
     void PyThread_release_lock(PyThread_type_lock lock)
-    unsigned long PyThread_start_new_thread(void (*main)(void*) noexcept nogil, void* argument)
+
+cdef extern from "<pthread.h>" nogil:  # Python's own wrapper reads state that the GIL guards
+    ctypedef struct pthread_t:
+        pass
+    ctypedef struct pthread_attr_t:
+        pass
+    int pthread_attr_init(pthread_attr_t* attributes)
+    int pthread_attr_destroy(pthread_attr_t* attributes)
+    int pthread_attr_getstacksize(const pthread_attr_t* attributes, size_t* n_bytes)
+    int pthread_attr_setstacksize(pthread_attr_t* attributes, size_t n_bytes)
+    int pthread_create(pthread_t*, const pthread_attr_t*, void* (*)(void*) noexcept nogil, void*)
+    int pthread_detach(pthread_t thread)
+
+cdef extern from "<signal.h>" nogil:
+    ctypedef struct sigset_t:
+        pass
+    enum: SIG_SETMASK, SIGBUS, SIGFPE, SIGILL, SIGSEGV
+    int sigfillset(sigset_t* signals)
+    int sigdelset(sigset_t* signals, int number)
+    int pthread_sigmask(int how, const sigset_t* signals, sigset_t* previous)
 
 cdef extern from "<sched.h>" nogil:
     int sched_yield()
@@ -42,8 +61,25 @@ cdef extern from "<fenv.h>" nogil:
     int fegetenv(fenv_t* environment)
     int fesetenv(const fenv_t* environment)
 
+# Under AddressSanitizer a forbidden gap follows each slot, or it would miss a write into the next.
+# The gap also keeps the block out of NumPy's cache of small ones, where the marks would stay.
+cdef extern from *:
+    """
+    #ifdef __SANITIZE_ADDRESS__
+    #include <sanitizer/asan_interface.h>
+    #define SLOT_GAP 1024
+    #define forbid(address, n_bytes) __asan_poison_memory_region(address, n_bytes)
+    #else
+    #define SLOT_GAP 0
+    #define forbid(address, n_bytes) ((void)(address))
+    #endif
+    """
+    enum: SLOT_GAP
+    void forbid(void* address, size_t n_bytes)
+
 cdef enum:
     MAX_THREADS = 256
+    MIN_STACK_BYTES = 1 << 20  # kernels stage blocks there, and some systems give only 128 KiB
     SPINS_BEFORE_SLEEP = 8192  # about 0.1 ms, which bridges the kernels of one operation
     SPINS_BEFORE_YIELD = 512
     CLAIMS_PER_WORKER = 32
@@ -105,7 +141,7 @@ cdef void drain(intp number) noexcept nogil:
     sk_atomic_or(&batch.status, status)
 
 
-cdef void serve(void* address) noexcept nogil:
+cdef void* serve(void* address) noexcept nogil:
     cdef Worker* worker = <Worker*>address
     cdef intp _
     while True:
@@ -121,13 +157,38 @@ cdef void serve(void* address) noexcept nogil:
             sk_atomic_swap(&worker.state, IDLE)
 
 
+cdef bint start_thread(Worker* worker) noexcept nogil:
+    """Start a thread that leaves all signals to the program's own threads, except its faults."""
+    cdef pthread_t thread
+    cdef pthread_attr_t attributes
+    cdef size_t stack_bytes = 0
+    cdef sigset_t blocked, usual
+    if pthread_attr_init(&attributes):
+        return False
+    pthread_attr_getstacksize(&attributes, &stack_bytes)
+    if stack_bytes < MIN_STACK_BYTES:
+        pthread_attr_setstacksize(&attributes, MIN_STACK_BYTES)
+    sigfillset(&blocked)
+    sigdelset(&blocked, SIGBUS)
+    sigdelset(&blocked, SIGFPE)
+    sigdelset(&blocked, SIGILL)
+    sigdelset(&blocked, SIGSEGV)
+    pthread_sigmask(SIG_SETMASK, &blocked, &usual)
+    cdef bint has_started = pthread_create(&thread, &attributes, serve, worker) == 0
+    pthread_sigmask(SIG_SETMASK, &usual, NULL)
+    pthread_attr_destroy(&attributes)
+    if has_started:
+        pthread_detach(thread)
+    return has_started
+
+
 cdef bint start_worker(Worker* worker) noexcept nogil:
     worker.state = IDLE
     worker.alarm = PyThread_allocate_lock()
     if worker.alarm == NULL:
         return False
     PyThread_acquire_lock(worker.alarm, WAIT_LOCK)
-    if <long>PyThread_start_new_thread(serve, worker) == -1:
+    if not start_thread(worker):
         PyThread_free_lock(worker.alarm)
         return False
     return True
@@ -198,9 +259,12 @@ cdef cnp.ndarray allocate_slots(Slots* slots, intp n_slots, intp n_bytes):
 
     NumPy allocates it, for its huge pages and so that tracemalloc sees it.
     """
-    slots.stride = ceil_div(n_bytes, SLOT_ALIGNMENT) * SLOT_ALIGNMENT
+    slots.stride = ceil_div(n_bytes, SLOT_ALIGNMENT) * SLOT_ALIGNMENT + SLOT_GAP
     cdef cnp.npy_intp size = n_slots * slots.stride + SLOT_ALIGNMENT
     cdef cnp.ndarray owner = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
     slots.data = cnp.PyArray_BYTES(owner)
     slots.data += -<uintptr_t>slots.data % SLOT_ALIGNMENT
+    cdef intp i
+    for i in range(n_slots):
+        forbid(slot(slots, i) + n_bytes, slots.stride - n_bytes)
     return owner
