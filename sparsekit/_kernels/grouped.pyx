@@ -2,8 +2,8 @@
 
 The work is cut into pieces of equal cost, from the input alone. A long segment may span pieces;
 their partial totals are joined in order afterwards. float32 terms are summed in float32 only a
-few dozen at a time, and those partial sums in float64. Where a partial sum overflows, it is done
-again in float64.
+block at a time, and those partial sums in float64. Where a partial sum overflows, it is done again
+in float64.
 """
 
 cimport numpy as cnp
@@ -60,7 +60,7 @@ cdef extern from "<fenv.h>" nogil:
     int feclearexcept(int flags)
 
 cdef enum:
-    MAX_SHORT = 60  # 59 additions, and 5 roundings for weights, divisors and storing, stay < 4e-6
+    MIN_CUT = 64  # terms; a cut earlier in a segment is moved to its start
     MAX_PIECES = 256
     MIN_PIECE = 256  # terms and segments
     TOTALS_BYTES = 16384
@@ -84,7 +84,6 @@ cdef struct Worker:
     const Job* job
     Lane lane
     intp capacity  # terms in a batch
-    intp short_length  # terms reduced in the work type
     Stage stage
     uint64_t totals[TOTALS_BYTES >> 3]
 
@@ -100,7 +99,7 @@ cdef Cut find_cut(const Job* job, intp piece) noexcept nogil:
             low = middle
         else:
             high = middle - 1
-    if cost - low - offsets[low] <= MAX_SHORT:
+    if cost - low - offsets[low] <= MIN_CUT:
         return Cut(low, offsets[low])
     return Cut(low, cost - low)
 
@@ -189,7 +188,7 @@ cdef int reduce_long(Worker* worker, intp segment, intp start, intp stop, void* 
     cdef intp offsets[2]
     fill_identity(job.sink.op, job.kind, out, width)
     while start < stop:
-        offsets[0], offsets[1] = start, min(stop, start + worker.short_length)
+        offsets[0], offsets[1] = start, min(stop, start + worker.capacity)
         if fold_batch(worker, segment, offsets, 1, <char*>worker.totals, 0):
             return BAD_INDEX
         if job.kind == job.source.work:
@@ -215,8 +214,6 @@ cdef void start_worker(Worker* worker, const Job* job, Lane lane) noexcept nogil
         worker.capacity = block_length(
             heads_of(lane, job.weighted.head_width).width if job.tiles_weigh else 1, work
         )
-    # A single column has many chains of totals, so even a full block keeps each of them short.
-    worker.short_length = BLOCK if lane.width == 1 else min(<intp>MAX_SHORT, worker.capacity)
 
 
 cdef int piece_task(void* context, intp task, intp number) noexcept nogil:
@@ -241,7 +238,7 @@ cdef int piece_task(void* context, intp task, intp number) noexcept nogil:
     while segment < end.segment and not status & BAD_INDEX:
         stop, last = segment, min(end.segment, segment + most_segments)
         limit = offsets[segment] + worker.capacity
-        while stop < last and offsets[stop + 1] <= min(limit, offsets[stop] + worker.short_length):
+        while stop < last and offsets[stop + 1] <= limit:
             stop += 1
         if stop > segment:
             status |= reduce_short(&worker, segment, stop - segment)

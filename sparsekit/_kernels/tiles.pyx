@@ -42,6 +42,11 @@ from sparsekit._kernels.reducers cimport (
 from sparsekit._kernels.streams cimport CHUNK, prefetch_chunk
 from sparsekit._kernels.terms cimport ROWS_AHEAD, head_end, heads_of
 
+cdef enum:
+    # float32 terms that are added one after another. With 10 additions to join those of a block,
+    # and 5 roundings for weights, divisors and storing, the error stays below 4e-6.
+    MAX_CHAIN = 50
+
 ctypedef fused tile_t:
     Columns1
     Columns2
@@ -70,6 +75,7 @@ cdef struct Segment:
     const char* weights
     intp weight_step
     bint prefetches
+    bint continues  # `out` holds the totals of earlier rows
 
 
 cdef inline const work_t* read_tile(
@@ -116,13 +122,12 @@ cdef inline void fold_tiles(
     cdef work_t weight
     cdef intp j, c, width = sizeof(tile_t), right = end - width
     cdef intp size = sizeof(work_t) if row_t is Native else 2
+    cdef intp ahead = ROWS_AHEAD if width * size <= CACHE_LINE else ROWS_AHEAD // 2
     for c in range(width):
         left_totals[c] = right_totals[c] = identity(op, out)
     for j in range(segment.n):
         if segment.prefetches:
-            prefetch_tiles(
-                segment.pointers[j + ROWS_AHEAD], left * size, right * size, width * size
-            )
+            prefetch_tiles(segment.pointers[j + ahead], left * size, right * size, width * size)
         left_terms = read_tile(kind, tile, segment.pointers[j], left, &left_widened[0])
         right_terms = read_tile(kind, tile, segment.pointers[j], right, &right_widened[0])
         if op_t is Sum and weights != NULL:
@@ -134,6 +139,10 @@ cdef inline void fold_tiles(
             for c in range(width):
                 left_totals[c] = step(op, left_totals[c], left_terms[c])
                 right_totals[c] = step(op, right_totals[c], right_terms[c])
+    if segment.continues:
+        for c in range(width):
+            left_totals[c] = step(op, left_totals[c], out[left + c])
+            right_totals[c] = step(op, right_totals[c], out[right + c])
     for c in range(width):
         out[left + c] = left_totals[c]
     for c in range(width):
@@ -164,8 +173,9 @@ cdef inline void fold_columns(
 cdef void fold_rows(op_t* op, row_t* kind, const Batch* batch, work_t* out) noexcept nogil:
     cdef Lane lane = batch.lane, heads = Lane(0, 0, 1)
     cdef const intp* offsets = batch.offsets
-    cdef Segment segment = Segment(NULL, 0, NULL, 0, batch.prefetches)
-    cdef intp s, h, first, column, end = lane.width, fetched = offsets[0]
+    cdef Segment segment = Segment(NULL, 0, NULL, 0, batch.prefetches, False)
+    cdef intp s, h, first, stop, column, end = lane.width, fetched = offsets[0]
+    cdef intp most = MAX_CHAIN if op_t is Sum and work_t is float else BLOCK
     if batch.weights:
         heads = heads_of(lane, batch.head_width)
     segment.weight_step = heads.width
@@ -173,16 +183,19 @@ cdef void fold_rows(op_t* op, row_t* kind, const Batch* batch, work_t* out) noex
         while fetched < offsets[s + 1]:
             prefetch_chunk(batch.streams, fetched + BLOCK)
             fetched += CHUNK
-        first = offsets[s] - offsets[0]
-        segment.pointers = batch.pointers + first
-        segment.n = offsets[s + 1] - offsets[s]
-        column = 0
-        for h in range(heads.width):
-            if batch.weights:
-                segment.weights = batch.weights + (first * heads.width + h) * sizeof(work_t)
-                end = head_end(lane, batch.head_width, heads.column + h)
-            fold_columns(op, kind, segment, column, end, out)
-            column = end
+        first, stop = offsets[s] - offsets[0], offsets[s + 1] - offsets[0]
+        segment.continues = False
+        while first < stop or not segment.continues:
+            segment.pointers, segment.n = batch.pointers + first, min(most, stop - first)
+            column = 0
+            for h in range(heads.width):
+                if batch.weights:
+                    segment.weights = batch.weights + (first * heads.width + h) * sizeof(work_t)
+                    end = head_end(lane, batch.head_width, heads.column + h)
+                fold_columns(op, kind, segment, column, end, out)
+                column = end
+            first += most
+            segment.continues = True
         out = <work_t*>(<char*>out + batch.out_stride)
 
 
