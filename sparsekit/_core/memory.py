@@ -1,5 +1,6 @@
 """Allocate dense results, and refuse at once those that cannot exist."""
 
+import contextlib
 import math
 import os
 from collections.abc import Callable
@@ -10,6 +11,11 @@ from sparsekit._core.typing import Array, DType, Shape
 
 # Some systems promise any amount of memory, and kill the process that goes on to use it.
 _MAX_BYTES = 4 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+# glibc hands freed blocks back to the system until it has seen a larger one freed, of up to 32 MiB.
+# Faulting their pages in again would double the time of a call that has a few temporaries.
+with contextlib.suppress(MemoryError):
+    np.empty(31 * 2**20, np.uint8)
 
 
 def allocate(shape: Shape, dtype: DType, make: Callable[..., Array] = np.empty) -> Array:

@@ -9,7 +9,9 @@ GROUPED = "grouped"  # gather each segment's terms, and reduce them in registers
 RELABELLED = "relabelled"  # first number the few segments that occur, then choose again
 
 _SMALL = 2048  # items for which nothing but the fixed cost matters
-_NARROW = 8  # columns that are cheaper to move than to fetch at random
+_NARROW = 8  # columns
+_MOVED_BYTES = 32  # of a row that is cheaper to move than to fetch at random
+_WIDEST_DIRECT = 100
 _CACHED_TOTALS = 2**20  # of 8 bytes, which two threads can keep in a small L3 cache
 _MIN_PARTITIONED = 2**13
 
@@ -21,7 +23,8 @@ def choose(data: Array, groups: Groups, is_plain: bool, merge: bool) -> str:
     """
     length, size = groups.length, groups.size
     width = data.shape[-1] if data.ndim > 1 else 1
-    can_partition = is_plain and width <= _NARROW and data.ndim < 3
+    can_partition = is_plain and width * data.itemsize <= _MOVED_BYTES and data.ndim < 3
+    can_partition &= width <= _NARROW
     if merge and size > 4 * length + 256:
         if can_partition and length > max(_MIN_PARTITIONED, size >> 12):
             return PARTITIONED
@@ -34,8 +37,11 @@ def choose(data: Array, groups: Groups, is_plain: bool, merge: bool) -> str:
     if not (can_partition and size > length) and groups.is_sorted():
         return GROUPED
     if width > _NARROW:
-        fits = n_totals <= _CACHED_TOTALS and 4 * size <= length
-        return DIRECT if fits and data.shape[-2] == length else GROUPED
+        # The wider the rows, the less grouping costs beside them. Gathered rows are read at random
+        # either way, so for them only that cost speaks against it.
+        widest = _WIDEST_DIRECT if data.shape[-2] == length else _WIDEST_DIRECT // 4
+        fits = n_totals * max(width, 16) <= 16 * _CACHED_TOTALS and 4 * size <= length
+        return DIRECT if fits and width <= widest else GROUPED
     if n_totals <= _CACHED_TOTALS // 8 or (n_totals <= _CACHED_TOTALS and size <= length):
         return DIRECT
     if can_partition:

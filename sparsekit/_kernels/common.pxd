@@ -6,6 +6,7 @@ ctypedef Py_ssize_t intp
 
 cdef extern from "intrinsics.h" nogil:
     void sk_prefetch(uintptr_t address)
+    bint sk_unlikely(bint condition)
     int sk_leading_zeros(uint64_t bits)
 
 cdef enum:

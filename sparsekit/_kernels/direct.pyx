@@ -5,7 +5,7 @@ fixed order, or the input was partitioned and each bucket has totals for its own
 """
 
 cimport numpy as cnp
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from sparsekit._kernels.common cimport (
@@ -62,6 +62,7 @@ from sparsekit._kernels.totals cimport Block, add_block
 cnp.import_array()
 
 cdef enum:
+    BYTES_AHEAD = 2048  # of terms in sequence, which the hardware prefetches too late
     MAX_PIECES = 64
     TERMS_PER_TOTAL = 32  # in a piece, so that clearing and merging its totals costs little
     N_COPIES = 4
@@ -97,7 +98,8 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
     cdef intp i, n_rows = job.n_rows
     cdef Block block = Block(
         totals, NULL, &ids[0], 8, 0, lane.width, job.n_copies * n_rows,
-        job.totals.stride > CACHED_BYTES, NULL, NULL, NULL, 0, NULL,
+        job.totals.stride > CACHED_BYTES, NULL, NULL, NULL, 0,
+        0, 0 if job.source.rows else job.source.data.row_stride, NULL,
     )
     follow_terms(&stage.streams, job.source, lane)
     follow_keys(&stage.streams, job.keys)
@@ -146,6 +148,10 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
             terms = stage_block(&source, lane, start, block.n, &labels, &stage)
             if terms == NULL:
                 return BAD_INDEX
+            block.upcoming = <uintptr_t>address(&source.data, lane, 0) + BYTES_AHEAD
+            block.upcoming += block.upcoming_stride * (
+                start + (block.n if terms == <char*>stage.values else 0)
+            )
         for i in range(block.n if job.n_copies > 1 else 0):
             ids[i] += <int>n_rows * (<int>i & (N_COPIES - 1))
         if add_block(job.sink.op, source.work, terms, block):

@@ -8,6 +8,7 @@
 /* Takes an integer, because a pointer past the end of a buffer may not even be formed. Without the
    empty statement, GCC finds that a function which only prefetches does nothing, and drops it. */
 #define sk_prefetch(address) (__builtin_prefetch((const void *)(address)), ({ __asm__ volatile(""); }))
+#define sk_unlikely(condition) __builtin_expect(!!(condition), 0)
 #define sk_leading_zeros(bits) __builtin_clzll(bits)
 
 #define sk_atomic_load(cell) __atomic_load_n(cell, __ATOMIC_SEQ_CST)

@@ -15,11 +15,14 @@ cdef struct Items:
     intp stride
     intp size
 
-ctypedef struct Bytes12:
-    char bytes[12]
-ctypedef struct Bytes16:
-    char bytes[16]
 ctypedef struct Bytes32:
+    char bytes[32]
+# Items of other sizes move in chunks, of which the last overlaps, unless they are worth a call.
+ctypedef struct Chunks8:
+    char bytes[8]
+ctypedef struct Chunks16:
+    char bytes[16]
+ctypedef struct Chunks32:
     char bytes[32]
 ctypedef struct AnyBytes:
     char unused
@@ -29,10 +32,14 @@ ctypedef fused item_t:
     uint16_t
     uint32_t
     uint64_t
-    Bytes12
-    Bytes16
     Bytes32
+    Chunks8
+    Chunks16
+    Chunks32
     AnyBytes
+
+cdef enum:
+    MAX_CHUNKED = 256  # bytes
 
 
 cdef inline Items items_of(cnp.ndarray array) except *:
@@ -51,25 +58,42 @@ cdef inline Items items_from(Items items, intp first) noexcept nogil:
     return Items(items.data + first * items.stride, items.stride, items.size)
 
 
+cdef inline void copy_item(item_t* like, char* out, const char* source, intp size) noexcept nogil:
+    cdef intp at = 0, chunk = size if item_t is AnyBytes else <intp>sizeof(item_t)
+    memcpy(out, source, chunk)
+    if item_t is Chunks32:
+        while at + 2 * chunk < size:
+            at += chunk
+            memcpy(out + at, source + at, chunk)
+    if item_t is Chunks8 or item_t is Chunks16 or item_t is Chunks32:
+        memcpy(out + size - chunk, source + size - chunk, chunk)
+
+
 cdef inline void copy_sized(
     item_t* like, Items out, const intp* to, Items source, const intp* at, intp n
 ) noexcept nogil:
-    cdef intp i, size = out.size if item_t is AnyBytes else <intp>sizeof(item_t)
-    if to == NULL and source.stride == size:
+    cdef intp i, size = sizeof(item_t)
+    if item_t is Chunks8 or item_t is Chunks16 or item_t is Chunks32 or item_t is AnyBytes:
+        size = out.size
+    elif to == NULL and source.stride == size:
         for i in range(n):
-            memcpy(out.data + i * size, source.data + at[i] * size, size)
-    elif to == NULL:
-        for i in range(n):
-            memcpy(out.data + i * size, source.data + at[i] * source.stride, size)
+            copy_item(like, out.data + i * size, source.data + at[i] * size, size)
+        return
     elif at == NULL and source.stride == size == out.stride:
         for i in range(n):
-            memcpy(out.data + to[i] * size, source.data + i * size, size)
+            copy_item(like, out.data + to[i] * size, source.data + i * size, size)
+        return
+    if to == NULL:
+        for i in range(n):
+            copy_item(like, out.data + i * size, source.data + at[i] * source.stride, size)
     elif at == NULL:
         for i in range(n):
-            memcpy(out.data + to[i] * out.stride, source.data + i * source.stride, size)
+            copy_item(like, out.data + to[i] * out.stride, source.data + i * source.stride, size)
     else:
         for i in range(n):
-            memcpy(out.data + to[i] * out.stride, source.data + at[i] * source.stride, size)
+            copy_item(
+                like, out.data + to[i] * out.stride, source.data + at[i] * source.stride, size
+            )
 
 
 cdef inline void copy_items(
@@ -87,11 +111,13 @@ cdef inline void copy_items(
         copy_sized(<uint8_t*>NULL, out, to, source, at, n)
     elif out.size == 2:
         copy_sized(<uint16_t*>NULL, out, to, source, at, n)
-    elif out.size == 12:
-        copy_sized(<Bytes12*>NULL, out, to, source, at, n)
-    elif out.size == 16:
-        copy_sized(<Bytes16*>NULL, out, to, source, at, n)
     elif out.size == 32:
         copy_sized(<Bytes32*>NULL, out, to, source, at, n)
-    else:
+    elif not 8 < out.size <= MAX_CHUNKED:
         copy_sized(<AnyBytes*>NULL, out, to, source, at, n)
+    elif out.size <= 16:
+        copy_sized(<Chunks8*>NULL, out, to, source, at, n)
+    elif out.size < 32:
+        copy_sized(<Chunks16*>NULL, out, to, source, at, n)
+    else:
+        copy_sized(<Chunks32*>NULL, out, to, source, at, n)

@@ -64,7 +64,6 @@ tile_flags = cc.get_id() == 'gcc' ? ['-fdisable-tree-cunrolli'] : []
 # These loops take a cycle or two per item, so the loop's own branch counts.
 has_scalar_loops = [
   'entrywise', 'index', 'keys', 'move', 'merge', 'partition', 'select', 'sorting', 'terms',
-  'totals',
 ]
 
 builds = {'baseline': []}

@@ -262,7 +262,8 @@ cdef void load_bytewise(const Table* table, Window window, Kind work, char* bloc
 cdef void load(const Table* table, Lane lane, Rows rows, Kind work, void* block) noexcept nogil:
     """Fill `block`, row after row, with a lane's items as the type `work`."""
     cdef intp row_bytes = lane.width * table.item_size
-    if rows.numbers and row_bytes <= 32 and has_plain_rows(table, work):
+    cdef bint is_cached = table.n_rows * row_bytes <= 2 * common.CACHED_BYTES
+    if rows.numbers != NULL and (row_bytes <= 32 or is_cached) and has_plain_rows(table, work):
         copy_items(
             Items(<char*>block, row_bytes, row_bytes), NULL,
             Items(address(table, lane, 0), table.row_stride, row_bytes), rows.numbers, rows.n,

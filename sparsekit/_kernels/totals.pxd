@@ -1,4 +1,4 @@
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint64_t, uintptr_t
 
 from sparsekit._kernels.common cimport Kind, intp
 from sparsekit._kernels.reducers cimport Op
@@ -17,6 +17,8 @@ cdef struct Block:
     const char* weights  # NULL, or one for each of those rows
     const char* references  # NULL, or one per total, for a single column that is to be transformed
     intp first  # the position of the first term
+    uintptr_t upcoming  # rows in sequence that are read soon, and are prefetched one per term
+    intp upcoming_stride
     const Streams* streams  # NULL if the totals are in the L1 cache
 
 cdef int add_block(Op op, Kind work, const char* terms, Block block) noexcept nogil

@@ -13,6 +13,7 @@ from sparsekit._kernels.common cimport (
     intp,
     prefetch_bytes,
     sk_prefetch,
+    sk_unlikely,
     work_t,
 )
 from sparsekit._kernels.index cimport id_t
@@ -40,7 +41,6 @@ from sparsekit._kernels.terms cimport ROWS_AHEAD, matches, squared_deviation
 
 cdef enum:
     TOTALS_AHEAD = 16  # rows
-    BYTES_AHEAD = 2048  # of terms in sequence, which the hardware prefetches too late
 
 ctypedef fused width_t:
     Columns2
@@ -76,27 +76,39 @@ cdef inline void add_term(op_t* op, char* totals, intp at, work_t term) noexcept
         (<work_t*>totals)[at] = step(op, (<work_t*>totals)[at], term)
 
 
+cdef inline bint add_item(
+    op_t* op, extra_t* extra, const id_t* ids, const work_t* terms, const Block* block, intp i
+) noexcept nogil:
+    """Add a term unless its id is bad. The ids may be the caller's own, so each is read once."""
+    cdef const work_t* references = <const work_t*>block.references
+    cdef uint64_t row = <int64_t>ids[i]
+    if row >= block.n_valid:
+        return False
+    if extra_t is Counted:
+        add_term(op, block.totals, row, terms[i])
+        block.counts[row] += 1
+    elif extra_t is Plain:
+        add_term(op, block.totals, row, terms[i])
+    elif op_t is Sum:
+        add_term(op, block.totals, row, squared_deviation(terms[i], references[row]))
+    elif sk_unlikely(matches(terms[i], references[row])):
+        add_term(op, block.totals, row, <work_t>(block.first + i))
+    return True
+
+
 cdef inline int add_items(
     op_t* op, extra_t* extra, const id_t* ids, const work_t* terms, Block block,
     intp first, intp stop,
 ) noexcept nogil:
-    """Add a single column. The ids may be the caller's own, so each is checked as it is used."""
-    cdef uint64_t row
     cdef intp i
-    cdef const work_t* references = <const work_t*>block.references
+    while first + 4 <= stop:  # the loop's own branch would cost as much as a term
+        for i in range(4):
+            if sk_unlikely(not add_item(op, extra, ids, terms, &block, first + i)):
+                return BAD_INDEX
+        first += 4
     for i in range(first, stop):
-        row = <int64_t>ids[i]
-        if row >= block.n_valid:
+        if not add_item(op, extra, ids, terms, &block, i):
             return BAD_INDEX
-        if extra_t is Counted:
-            add_term(op, block.totals, row, terms[i])
-            block.counts[row] += 1
-        elif extra_t is Plain:
-            add_term(op, block.totals, row, terms[i])
-        elif op_t is Sum:
-            add_term(op, block.totals, row, squared_deviation(terms[i], references[row]))
-        elif matches(terms[i], references[row]):
-            add_term(op, block.totals, row, <work_t>(block.first + i))
     return OK
 
 
@@ -146,7 +158,7 @@ cdef void add_rows(op_t* op, width_t* columns, const work_t* terms, Block block)
             if block.weights:
                 weight = (<const work_t*>block.weights)[i]
         else:
-            ahead = <uintptr_t>terms + BYTES_AHEAD
+            ahead = block.upcoming + i * block.upcoming_stride
         row, c = ids[i] * width, 0
         sk_prefetch(ahead + (width & -16) * sizeof(work_t))
         while c + 16 <= width:
