@@ -17,7 +17,7 @@ from sparsekit._core.arguments import (
 )
 from sparsekit._core.dtypes import family, native, wide_dtype
 from sparsekit._core.memory import allocate
-from sparsekit._core.typing import DType
+from sparsekit._core.typing import DType, Shape
 from sparsekit._engine.reducing import reduce
 from sparsekit._segment.slices import IndexedSlices
 from sparsekit._tensor.pattern import Pattern
@@ -32,18 +32,22 @@ def _read(item: Any, number: int) -> Any:
     return item if is_sparse else as_array(item, f"inputs[{number}]")
 
 
-def _like_first(first: Any, rest: Iterator[Any]) -> Iterator[Any]:
+def _alike(kind: type, shape: Shape, dtype: DType, rest: Iterator[Any]) -> Iterator[Any]:
+    """Check the inputs after the first, of which it keeps no hold."""
     for number, given in enumerate(rest, 1):
+        if type(given) is kind and given.shape == shape and given.dtype == dtype:  # type: ignore[attr-defined]
+            yield given
+            continue
         item = _read(given, number)
-        if type(item) is not type(first):
+        if type(item) is not kind:
             raise TypeError(
-                f"inputs[{number}] is a {type(item).__name__}; expected a {type(first).__name__}, "
+                f"inputs[{number}] is a {type(item).__name__}; expected a {kind.__name__}, "
                 "like the first"
             )
-        check_shape(item, first.shape, f"inputs[{number}]", "like the first")
-        if native(item.dtype) != native(first.dtype):
+        check_shape(item, shape, f"inputs[{number}]", "like the first")
+        if native(item.dtype) != dtype:
             raise ValueError(
-                f"inputs[{number}] has dtype {item.dtype}; expected {first.dtype}, like the first"
+                f"inputs[{number}] has dtype {item.dtype}; expected {dtype}, like the first"
             )
         yield item
 
@@ -118,7 +122,7 @@ def accumulate_n(
             f"inputs[0] has dtype {dtype}; expected {np.dtype(tensor_dtype)}, the tensor_dtype"
         )
 
-    items = itertools.chain([first], _like_first(first, iterator))
+    items = itertools.chain(iter([first]), _alike(type(first), first.shape, dtype, iterator))
     if isinstance(first, SparseTensor):
         return _sum_tensors(items, dtype, streams=not isinstance(inputs, list | tuple))
     if isinstance(first, np.ndarray) and isinstance(inputs, list | tuple):
@@ -129,6 +133,7 @@ def accumulate_n(
             sum_arrays([clean(item, dtype) for item in items], out)
             return out
     total: Any = (RowsTotal if isinstance(first, IndexedSlices) else DenseTotal)(first.shape, dtype)
+    del first, given
     for item in items:
         total.add(item)
     return total.result("sum")

@@ -42,6 +42,15 @@ def transform(
     return out
 
 
+def exp(data: Array, dtype: DType) -> Array:
+    """Return the exponential of values of at most 40, as float32 or float64."""
+    out = target = allocate(data.shape, dtype)
+    if data.ndim == 3:
+        data, target = layout.along_memory(data, out)  # type: ignore[assignment]
+    entrywise.evaluate(Terms(data, dtype, None, None, "exp"), None, target)
+    return out
+
+
 def spread(table: Array, groups: Groups) -> Array:
     """Give each entry its segment's row of `table`, and zeros if it has no segment."""
     if table.ndim < 3:

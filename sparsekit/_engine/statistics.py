@@ -19,6 +19,8 @@ from sparsekit._engine import entrywise, layout
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import count, reduce
 
+_MODERATE = 40
+
 
 def rounded(values: Array, dtype: DType) -> Array:
     """Narrow floats, with no warning where they become infinite."""
@@ -67,7 +69,10 @@ def variance_dtype(dtype: DType, name: str) -> DType:
 def first_extreme(reduction: str, data: Array, groups: Groups) -> Array:
     """Return the position of each segment's first minimum or maximum, or else the length."""
     work = FLOAT64 if family(data.dtype) == REAL else work_dtype(reduction, data.dtype, INT64)
-    extremes = reduce(reduction, data, groups, work)
+    extremes = reduce(
+        reduction, data, groups, work_dtype(reduction, data.dtype, native(data.dtype))
+    )
+    extremes = extremes.astype(work, copy=False)
     positions = reduce("min", data, groups, work, transform="match_position", references=extremes)
     return np.minimum(positions, groups.length, out=positions).astype(INT64, copy=False)
 
@@ -89,14 +94,22 @@ def logsumexp(data: Array, groups: Groups) -> Array:
     return rounded(sums, mean_dtype(data.dtype))
 
 
+def _is_moderate(data: Array) -> bool:
+    """Tell whether there are values, and their powers and any sum of those are normal floats."""
+    if not data.size or data.dtype.char not in "fd":  # NumPy is slow to compare narrower floats
+        return False
+    return bool(data.max() <= _MODERATE and data.min() >= -_MODERATE)
+
+
 def softmax(data: Array, groups: Groups, dtype: DType) -> Array:
-    shifts = _shifts(data, groups)
-    powers = entrywise.transform("exp_deviation", data, shifts, groups, shifts.dtype)
+    if _is_moderate(data):  # no shift saves two of the four passes, and a rounding
+        powers = entrywise.exp(data, native(data.dtype))
+    else:
+        shifts = _shifts(data, groups)
+        powers = entrywise.transform("exp_deviation", data, shifts, groups, shifts.dtype)
     sums = reduce("sum", powers, groups, powers.dtype)
-    with np.errstate(divide="ignore"):
-        np.reciprocal(sums, out=sums)
     return entrywise.transform(
-        "scale", powers, sums, groups, powers if dtype == powers.dtype else dtype
+        "divide", powers, sums, groups, powers if dtype == powers.dtype else dtype
     )
 
 

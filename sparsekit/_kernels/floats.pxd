@@ -71,8 +71,8 @@ cdef inline float round_to_odd(double value) noexcept nogil:
     return from_bits(truncated | (nearest != value))
 
 
-cdef inline floating exp_nonpositive(floating x) noexcept nogil:
-    """Return exp(x) for x <= 0 or NaN, as 2**k times a Taylor series in x - k * log(2)."""
+cdef inline floating exp_below_40(floating x) noexcept nogil:
+    """Return exp(x) for x <= 40 or NaN, as 2**k times a Taylor series in x - k * log(2)."""
     cdef floating lowest = -104 if floating is float else -746  # the result rounds to 0
     cdef floating rounder = 1.5 * (1LL << (23 if floating is float else 52))
     cdef int degree = 7 if floating is float else 13

@@ -11,6 +11,7 @@ ctypedef fused id_t:
 cdef struct Axis:
     Table coordinates
     intp limit
+    bint is_narrow  # it and the axes before it have 32-bit keys, which AVX2 multiplies well
 
 cdef struct Keys:
     Axis* axes

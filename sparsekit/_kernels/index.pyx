@@ -50,6 +50,7 @@ cdef class Index:
                 table.data += a * table.column_stride
             table.column_stride = table.item_size
             self.keys.axes[a].limit = limits[a]
+            self.keys.axes[a].is_narrow = max(self.keys.size, self.keys.axes[a].limit) <= UINT32_MAX
             with cython.overflowcheck(True):
                 self.keys.size = self.keys.size * self.keys.axes[a].limit
         if not is_tuple and 2 <= n_axes <= 3 and 0 < self.keys.size <= INT32_MAX:
@@ -77,7 +78,7 @@ cdef inline bint append_axis(
     """Extend the keys in `out` by one axis, and tell whether its coordinates were all in range."""
     cdef intp i, limit = keys.axes[axis].limit
     cdef id_t value, signs = 0, last = min(limit - 1, INT32_MAX) if id_t is int32_t else limit - 1
-    cdef bint is_narrow = 0 < keys.size <= UINT32_MAX  # AVX2 multiplies only 32-bit numbers well
+    cdef bint is_narrow = keys.axes[axis].is_narrow
     for i in range(n):
         value = coordinates[i * step]
         signs |= value | last - value  # negative unless 0 <= value <= last

@@ -42,6 +42,8 @@ kernel_dependency = declare_dependency(
   compile_args: [
     '-I' + numpy_include,
     '-DNPY_NO_DEPRECATED_API=NPY_1_23_API_VERSION',
+    # Constants must reach the loops that they shape, and a hint alone is often ignored.
+    '-DCYTHON_INLINE=inline __attribute__((always_inline, unused))',
     '-fwrapv',  # integers wrap, as NumPy's do
     '-fno-strict-aliasing',  # staging buffers hold whichever type is being worked on
     '-fno-math-errno', '-fno-trapping-math',  # lets selects and sqrt vectorise; changes no value

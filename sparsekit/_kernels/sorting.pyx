@@ -93,63 +93,71 @@ def group(Partition partition not None):
     return offsets, payload
 
 
+cdef inline key_t key_of(key_t* like, const char* entry) noexcept nogil:
+    cdef key_t key
+    memcpy(&key, entry, sizeof(key_t))
+    return key
+
+
 cdef void radix_pass(
-    const key_t* keys, const payload_t* payload, intp n, int shift, int n_bits,
-    key_t* out_keys, payload_t* out_payload,
+    key_t* like, payload_t* carried, const char* entries, intp n, int shift, int n_bits, char* out
 ) noexcept nogil:
-    cdef intp cursors[1 << MAX_DIGIT_BITS]
-    cdef key_t key, mask = (1 << n_bits) - 1
-    cdef intp i, at, count, total = 0
-    memset(cursors, 0, sizeof(intp) << n_bits)
+    """Order entries, each a key and then its payload, by one digit of their keys."""
+    cdef char* cursors[1 << MAX_DIGIT_BITS]
+    cdef intp* counts = <intp*>cursors
+    cdef key_t digit, mask = (1 << n_bits) - 1
+    cdef intp i, count, size = sizeof(key_t) + sizeof(payload_t)
+    memset(counts, 0, sizeof(intp) << n_bits)
     for i in range(n):
-        cursors[keys[i] >> shift & mask] += 1
+        counts[key_of(like, entries + i * size) >> shift & mask] += size
     for i in range(1 << n_bits):
-        count = cursors[i]
-        cursors[i] = total
-        total += count
+        count = counts[i]
+        cursors[i] = out
+        out += count
     for i in range(n):
-        key = keys[i]
-        at = cursors[key >> shift & mask]
-        cursors[key >> shift & mask] = at + 1
-        out_keys[at] = key
-        out_payload[at] = payload[i]
+        digit = key_of(like, entries + i * size) >> shift & mask
+        out = cursors[digit]
+        cursors[digit] = out + size
+        memcpy(out, entries + i * size, size)
 
 
-cdef void radix_sort(const Job* job, intp bucket, key_t* keys, payload_t* out) noexcept nogil:
+cdef void radix_sort(const Job* job, intp bucket, key_t* scratch, payload_t* out) noexcept nogil:
     cdef const Buckets* buckets = job.buckets
+    cdef const key_t* keys = <key_t*>buckets.low_keys.data
+    cdef const payload_t* payload = <payload_t*>buckets.payload.data
     cdef intp first = buckets.starts[bucket], n = buckets.starts[bucket + 1] - first
-    cdef key_t* spare_keys = keys + n
-    cdef payload_t* payload = <payload_t*>(keys + 2 * n)
-    cdef payload_t* spare_payload = payload + n
-    cdef intp i, piece, done = 0
-    cdef key_t varying = 0
+    cdef intp i, piece, size = sizeof(key_t) + sizeof(payload_t)
+    cdef char* entries = <char*>scratch
+    cdef char* spare = entries
+    cdef key_t in_any = 0, in_all = <key_t>-1
     cdef Run run
+    # Side by side, a key and its payload move in one store and dirty one cache line.
     for piece in range(buckets.n_pieces):
         run = next_run(buckets, bucket, piece)
-        memcpy(keys + done, <key_t*>buckets.low_keys.data + run.start, run.n * sizeof(key_t))
-        memcpy(
-            payload + done, <payload_t*>buckets.payload.data + run.start, run.n * sizeof(payload_t)
-        )
-        done += run.n
-    for i in range(n):
-        varying |= keys[i] ^ keys[0]
+        for i in range(run.n):
+            in_any |= keys[run.start + i]
+            in_all &= keys[run.start + i]
+            memcpy(spare + i * size, keys + run.start + i, sizeof(key_t))
+            memcpy(spare + i * size + sizeof(key_t), payload + run.start + i, sizeof(payload_t))
+        spare += run.n * size
 
     # Digits are of equal width, and cover only the bits in which keys differ.
+    cdef key_t varying = in_any & ~in_all
     cdef int shift = job.sorted_bits, n_bits, top = bit_length(varying)
     cdef int widest = min(<int>MAX_DIGIT_BITS, bit_length(n) + 1)
     while shift < top:
         while not varying >> shift & 1:
             shift += 1
         n_bits = (top - shift - 1) // ((top - shift - 1) // widest + 1) + 1
-        radix_pass(keys, payload, n, shift, n_bits, spare_keys, spare_payload)
-        keys, spare_keys = spare_keys, keys
-        payload, spare_payload = spare_payload, payload
+        radix_pass(scratch, out, entries, n, shift, n_bits, spare)
+        entries, spare = spare, entries
         shift += n_bits
     cdef intp high_bits = bucket << buckets.shift
     cdef intp* out_keys = job.keys + first
     for i in range(n):
-        out_keys[i] = high_bits | <intp>keys[i]
-    memcpy(out + first, payload, n * sizeof(payload_t))
+        out_keys[i] = high_bits | <intp>key_of(scratch, entries + i * size)
+    for i in range(n):
+        memcpy(out + first + i, entries + i * size + sizeof(key_t), sizeof(payload_t))
 
 
 cdef inline void radix_sort_keys(const Job* job, intp bucket, key_t* scratch) noexcept nogil:

@@ -10,7 +10,7 @@ cdef enum:
 
 # What to make of a value x, given the reference r of its segment.
 cdef enum Transform:
-    IDENTITY, SQUARED_DEVIATION, EXP_DEVIATION, IS_MATCH, MATCH_POSITION, SCALE
+    IDENTITY, EXP, SQUARED_DEVIATION, EXP_DEVIATION, IS_MATCH, MATCH_POSITION, SCALE, DIVIDE
 
 cdef struct Source:
     Table data

@@ -22,7 +22,7 @@ from sparsekit._kernels.common cimport (
     work_size,
     work_t,
 )
-from sparsekit._kernels.floats cimport exp_nonpositive
+from sparsekit._kernels.floats cimport exp_below_40
 from sparsekit._kernels.index cimport Index, id_t, load_keys, plain_ids
 from sparsekit._kernels.streams cimport CHUNK, prefetch_chunk
 from sparsekit._kernels.tables cimport (
@@ -40,11 +40,13 @@ from sparsekit._kernels.tables cimport (
 cnp.import_array()
 
 TRANSFORMS = {
+    "exp": EXP,  # exp(x), for x <= 40; the only one without references
     "squared_deviation": SQUARED_DEVIATION,  # (x - r) ** 2
     "exp_deviation": EXP_DEVIATION,  # exp(x - r), for x <= r
     "is_match": IS_MATCH,  # 1 where x equals r or both are NaN, else 0
     "match_position": MATCH_POSITION,  # the number of x's row there, else a huge value
     "scale": SCALE,  # x * r, and 0 where x is 0
+    "divide": DIVIDE,  # x / r, and 0 where x is 0
 }
 
 
@@ -80,6 +82,7 @@ cdef class Terms:
             assert source.head_width * source.weights.width == source.data.width
         if transform is not None:
             source.transform = TRANSFORMS[transform]
+        if source.transform not in (IDENTITY, EXP):
             source.drops = drops
             describe(references, &source.references)
             assert source.references.n_rows and source.references.width == source.data.width
@@ -161,7 +164,7 @@ cdef void apply_transform(
     work_t* out,
 ) noexcept nogil:
     cdef intp i, c, size = rows.n * width
-    cdef work_t position, nowhere
+    cdef work_t value, position, nowhere
     if transform == SQUARED_DEVIATION:
         for i in range(size):
             out[i] = squared_deviation(values[i], references[i])
@@ -170,12 +173,20 @@ cdef void apply_transform(
             out[i] = 1 if matches(values[i], references[i]) else 0
     elif transform == SCALE:
         for i in range(size):
-            position = values[i] * references[i]
-            out[i] = position if values[i] != 0 else 0
-    elif transform == EXP_DEVIATION:
+            value = values[i] * references[i]
+            out[i] = value if values[i] != 0 else 0
+    elif transform != MATCH_POSITION:
         if work_t is float or work_t is double:
-            for i in range(size):
-                out[i] = exp_nonpositive(values[i] - references[i])
+            if transform == DIVIDE:
+                for i in range(size):
+                    value = values[i] / references[i]
+                    out[i] = value if values[i] != 0 else 0
+            elif transform == EXP:
+                for i in range(size):
+                    out[i] = exp_below_40(values[i])
+            else:
+                for i in range(size):
+                    out[i] = exp_below_40(values[i] - references[i])
     else:
         nowhere = <work_t>INT64_MAX
         if width == 1 and rows.numbers == NULL:
@@ -243,8 +254,9 @@ cdef void refine(
         weights = <const work_t*>stage_weights(source, lane, rows.first, rows.n, stage)
         apply_weights(values, weights, rows.n, lane, source.head_width, out)
         values = out
-    if source.transform != IDENTITY:
+    if source.transform not in (IDENTITY, EXP):
         stage_references(source, lane, rows, labels, stage, <work_t*>stage.extra)
+    if source.transform != IDENTITY:
         apply_transform(source.transform, values, <work_t*>stage.extra, rows, lane.width, out)
 
 

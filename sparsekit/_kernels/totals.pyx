@@ -141,42 +141,56 @@ cdef inline void add_tile(
         add_term(op, totals, at + c, held[c])
 
 
+cdef inline void add_row(
+    op_t* op, char* totals, intp row, const work_t* terms, intp width, work_t weight,
+    uintptr_t upcoming,
+) noexcept nogil:
+    cdef intp c = 0, at = row * width
+    sk_prefetch(upcoming + (width & -16) * sizeof(work_t))
+    while c + 16 <= width:
+        sk_prefetch(upcoming + c * sizeof(work_t))
+        add_tile(op, <Columns16*>NULL, totals, at + c, terms + c, weight)
+        c += 16
+    if width & 8:
+        add_tile(op, <Columns8*>NULL, totals, at + c, terms + c, weight)
+        c += 8
+    if width & 4:
+        add_tile(op, <Columns4*>NULL, totals, at + c, terms + c, weight)
+        c += 4
+    if width & 2:
+        add_tile(op, <Columns2*>NULL, totals, at + c, terms + c, weight)
+        c += 2
+    if width & 1:
+        add_tile(op, <Columns1*>NULL, totals, at + c, terms + c, weight)
+
+
 cdef void add_rows(op_t* op, width_t* columns, const work_t* terms, Block block) noexcept nogil:
     cdef const intp* ids = <const intp*>block.ids
-    cdef intp i, c, row, width = block.width if width_t is AnyColumns else <intp>sizeof(width_t)
-    cdef intp row_bytes = width * (8 if op_t is Sum else sizeof(work_t))
-    cdef work_t weight = 1
-    cdef uintptr_t ahead
-    for i in range(block.n):
-        if i % CHUNK == 0 and block.streams:
-            prefetch_chunk(block.streams, block.first + block.n + i)
-        if block.prefetches and i + TOTALS_AHEAD < block.n:
-            prefetch_bytes(block.totals, ids[i + TOTALS_AHEAD] * row_bytes, row_bytes)
+    cdef const work_t* weights = <const work_t*>block.weights
+    cdef intp width = block.width if width_t is AnyColumns else <intp>sizeof(width_t)
+    cdef intp i, stop, first = 0, row_bytes = width * (8 if op_t is Sum else sizeof(work_t))
+    cdef intp n_fetching = block.n - TOTALS_AHEAD if block.prefetches else 0
+    while first < block.n:
+        stop = min(block.n, first + CHUNK)
+        if block.streams:
+            prefetch_chunk(block.streams, block.first + block.n + first)
         if block.pointers:
-            terms = <const work_t*>block.pointers[i]
-            ahead = <uintptr_t>block.pointers[i + ROWS_AHEAD]
-            if block.weights:
-                weight = (<const work_t*>block.weights)[i]
+            for i in range(first, stop):
+                if i < n_fetching:
+                    prefetch_bytes(block.totals, ids[i + TOTALS_AHEAD] * row_bytes, row_bytes)
+                add_row(
+                    op, block.totals, ids[i], <const work_t*>block.pointers[i], width,
+                    weights[i] if weights else <work_t>1, <uintptr_t>block.pointers[i + ROWS_AHEAD],
+                )
         else:
-            ahead = block.upcoming + i * block.upcoming_stride
-        row, c = ids[i] * width, 0
-        sk_prefetch(ahead + (width & -16) * sizeof(work_t))
-        while c + 16 <= width:
-            sk_prefetch(ahead + c * sizeof(work_t))
-            add_tile(op, <Columns16*>NULL, block.totals, row + c, terms + c, weight)
-            c += 16
-        if width & 8:
-            add_tile(op, <Columns8*>NULL, block.totals, row + c, terms + c, weight)
-            c += 8
-        if width & 4:
-            add_tile(op, <Columns4*>NULL, block.totals, row + c, terms + c, weight)
-            c += 4
-        if width & 2:
-            add_tile(op, <Columns2*>NULL, block.totals, row + c, terms + c, weight)
-            c += 2
-        if width & 1:
-            add_tile(op, <Columns1*>NULL, block.totals, row + c, terms + c, weight)
-        terms += width
+            for i in range(first, stop):
+                if i < n_fetching:
+                    prefetch_bytes(block.totals, ids[i + TOTALS_AHEAD] * row_bytes, row_bytes)
+                add_row(
+                    op, block.totals, ids[i], terms + i * width, width, <work_t>1,
+                    block.upcoming + i * block.upcoming_stride,
+                )
+        first = stop
     for i in range(block.n if block.counts else 0):
         block.counts[ids[i]] += 1
 

@@ -89,6 +89,7 @@ def to_dense(self: Storage, default_value: Any = None) -> Array:
     out = allocate(self.shape, self.dtype, np.zeros)
     if default_value is not None:
         out[...] = fit_scalar(default_value, self.dtype, "default_value")
+    self._pattern.is_sorted()  # which also finds out whether sorted entries repeat
     is_summed = default_value is None and is_number(self.dtype) and not self._pattern.is_distinct
     tensor = self if is_summed else without_repeats(self)
     index = indexes.cell_index(tensor._pattern.coords, self.shape, tensor.nnz)

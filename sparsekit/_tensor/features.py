@@ -50,7 +50,10 @@ def fill_empty_rows(self: Tensor, default_value: Any) -> tuple[Tensor, Array]:
     added = [rows] + [np.zeros_like(rows)] * (self.ndim - 1)
     coords = [np.concatenate(p, dtype=p[0].dtype) for p in zip(old.coords, added, strict=True)]
     values = np.concatenate([self._values, np.broadcast_to(fill, len(rows))])
-    return reorder(self._new(Pattern.of(coords, self.shape, len(values)), values)), was_empty
+    pattern = Pattern.of(coords, self.shape, len(values))
+    if old.is_sorted():
+        pattern.n_unsorted = 1
+    return reorder(self._new(pattern, values)), was_empty
 
 
 def to_indicator(self: Storage, vocab_size: int) -> Array:

@@ -87,9 +87,13 @@ def concat(tensors: Iterable[Tensor], axis: int = 0) -> Tensor:
         if start:
             coords[axis][nnz : nnz + part.nnz] += start
         nnz += part.nnz
-    is_sorted = axis == 0 and all(p.is_known_sorted for p in patterns)
+    are_sorted = all(p.is_sorted() for p in patterns)
     is_distinct = all(p.is_distinct for p in patterns) or None
-    pattern = Pattern.of(coords, shape, nnz, range(len(shape) * is_sorted), is_distinct)
+    pattern = Pattern.of(
+        coords, shape, nnz, range(len(shape) * (are_sorted and not axis)), is_distinct
+    )
+    if are_sorted:
+        pattern.n_unsorted = axis
     return first._new(pattern, moving.concatenate([part._values for part in parts], dtype))
 
 

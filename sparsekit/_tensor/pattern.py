@@ -28,10 +28,20 @@ class Pattern:
     """Valid coordinates that never change, so that tensors can share them and all they cache.
 
     The entries are known to be in lexicographic order of the axes in `sorted_by`, which may be
-    none. `is_distinct` is None until it is known whether any coordinates repeat.
+    none. `is_distinct` is None until it is known whether any coordinates repeat. A stable sort by
+    the first `n_unsorted` axes is known to give row-major order.
     """
 
-    __slots__ = ("_is_scanned", "axes", "indices", "is_distinct", "nnz", "shape", "sorted_by")
+    __slots__ = (
+        "_is_scanned",
+        "axes",
+        "indices",
+        "is_distinct",
+        "n_unsorted",
+        "nnz",
+        "shape",
+        "sorted_by",
+    )
 
     def __init__(
         self,
@@ -45,6 +55,7 @@ class Pattern:
         self.nnz = nnz
         self.sorted_by = tuple(range(len(self.axes)) if nnz < 2 else sorted_by)
         self.is_distinct = nnz < 2 or (is_distinct if self.axes else False)
+        self.n_unsorted = len(self.axes)
         self.indices: Array | None = None
         self._is_scanned = False
 
@@ -165,10 +176,10 @@ class Pattern:
     def _first_sorted_axis(self) -> int:
         """Return k such that a stable sort by the first k axes gives row-major order."""
         ndim = len(self.axes)
-        for k in range(ndim):
+        for k in range(self.n_unsorted):
             if [axis for axis in self.sorted_by if axis >= k] == list(range(k, ndim)):
                 return k
-        return ndim
+        return self.n_unsorted
 
     def by_used_cell(self) -> tuple["Pattern", Groups]:
         """Return the canonical pattern of the cells in use, and the entries grouped by them."""
