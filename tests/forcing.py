@@ -2,7 +2,14 @@
 
 from sparsekit._engine import strategy
 
-STRATEGIES = [strategy.DIRECT, strategy.PARTITIONED, strategy.GROUPED, strategy.RELABELLED]
+IMMEDIATE = "immediate"
+STRATEGIES = [
+    strategy.DIRECT,
+    strategy.PARTITIONED,
+    strategy.GROUPED,
+    strategy.RELABELLED,
+    IMMEDIATE,
+]
 
 _LANE_WIDTH = 512
 
@@ -10,7 +17,7 @@ _LANE_WIDTH = 512
 def _is_legal(name, data, is_plain, merge):
     if name is strategy.PARTITIONED:
         return is_plain and (data.ndim == 1 or (data.ndim == 2 and data.shape[1] <= _LANE_WIDTH))
-    return merge or name is not strategy.RELABELLED
+    return merge if name is strategy.RELABELLED else name is not IMMEDIATE
 
 
 def force(monkeypatch, name):
@@ -22,4 +29,5 @@ def force(monkeypatch, name):
         return name if is_legal else usual(data, groups, is_plain, merge)
 
     monkeypatch.setattr(strategy, "choose", choose)
+    monkeypatch.setattr(strategy, "prefers_immediate", lambda *_: name is IMMEDIATE)
     return name

@@ -32,10 +32,10 @@ def _read(item: Any, number: int) -> Any:
     return item if is_sparse else as_array(item, f"inputs[{number}]")
 
 
-def _alike(kind: type, shape: Shape, dtype: DType, rest: Iterator[Any]) -> Iterator[Any]:
+def _alike(kind: type[Any], shape: Shape, dtype: DType, rest: Iterator[Any]) -> Iterator[Any]:
     """Check the inputs after the first, of which it keeps no hold."""
     for number, given in enumerate(rest, 1):
-        if type(given) is kind and given.shape == shape and given.dtype == dtype:  # type: ignore[attr-defined]
+        if type(given) is kind and given.shape == shape and given.dtype == dtype:
             yield given
             continue
         item = _read(given, number)

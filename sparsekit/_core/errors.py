@@ -7,7 +7,7 @@ import numpy as np
 from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._kernels.index import Index
 
-BAD_INDEX, OVERFLOW = 1, 2
+BAD_INDEX, OVERFLOW, DECLINED = 1, 2, 4
 
 _CHUNK = 2**20
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from sparsekit._core.dtypes import COMPLEX128, FLOAT32, FLOAT64, INT64, work_dtype
-from sparsekit._core.errors import BAD_INDEX, OVERFLOW, raise_bad_index, raise_overflow
+from sparsekit._core.errors import BAD_INDEX, DECLINED, OVERFLOW, raise_bad_index, raise_overflow
 from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType
 from sparsekit._engine import indexes, layout, moving, strategy
 from sparsekit._engine.groups import Groups
-from sparsekit._kernels import direct, grouped
+from sparsekit._kernels import direct, grouped, immediate
 from sparsekit._kernels.index import Index
 from sparsekit._kernels.results import Results
 from sparsekit._kernels.terms import Terms
@@ -51,6 +51,15 @@ def reduce_into(
     work = work_dtype(reduction, data.dtype, out.dtype)
     if divisors is not None and work == FLOAT32 and _is_extreme(divisors):
         work = FLOAT64
+
+    is_undivided = divisors is None and reduction not in ("mean", "sqrt_n")
+    if is_plain and is_undivided and strategy.is_immediate(out, work, groups, merge):
+        index = groups.index
+        status = immediate.reduce(Terms(data, work), index, Results(out, reduction, None, merge))
+        if status & BAD_INDEX:
+            raise_bad_index(index)
+        if not status & DECLINED:
+            return
 
     cells = None
     choice = strategy.choose(data, groups, is_plain, merge)

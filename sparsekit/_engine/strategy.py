@@ -1,6 +1,6 @@
 """Choose how to reduce. The choice never depends on the number of threads, so neither do bits."""
 
-from sparsekit._core.typing import Array
+from sparsekit._core.typing import Array, DType
 from sparsekit._engine.groups import Groups
 
 DIRECT = "direct"  # add each term to its segment's totals, which are in the cache
@@ -9,11 +9,37 @@ GROUPED = "grouped"  # gather each segment's terms, and reduce them in registers
 RELABELLED = "relabelled"  # first number the few segments that occur, then choose again
 
 _SMALL = 2048  # items for which nothing but the fixed cost matters
-_NARROW = 8  # columns
-_MOVED_BYTES = 32  # of a row that is cheaper to move than to fetch at random
+_NARROW = 8  # columns, as are the next two
 _WIDEST_DIRECT = 100
+_LANE_WIDTH = 512  # the most that a kernel handles at a time
+_MOVED_BYTES = 32  # of a row that is cheaper to move than to fetch at random
 _CACHED_TOTALS = 2**20  # of 8 bytes, which two threads can keep in a small L3 cache
 _MIN_PARTITIONED = 2**13
+
+
+def prefers_immediate(width: int, groups: Groups, merge: bool) -> bool:
+    """Tell whether segments have too few terms for separate totals to pay."""
+    length, size = groups.length, groups.size
+    if size * width <= _SMALL:
+        return False
+    if merge and width == 1:
+        return length <= min(size, _CACHED_TOTALS)
+    if merge or width > _NARROW:
+        return length <= 2 * size
+    return length < size <= _CACHED_TOTALS // width
+
+
+def is_immediate(out: Array, work: DType, groups: Groups, merge: bool) -> bool:
+    """Tell whether to try applying plain terms straight to `out`, before any other strategy."""
+    width = out.shape[-1] if out.ndim > 1 else 1
+    return (
+        prefers_immediate(width, groups, merge)
+        and groups.has_index
+        and out.dtype == work
+        and out.ndim < 3
+        and width <= _LANE_WIDTH
+        and out.flags.c_contiguous
+    )
 
 
 def choose(data: Array, groups: Groups, is_plain: bool, merge: bool) -> str:
@@ -23,8 +49,10 @@ def choose(data: Array, groups: Groups, is_plain: bool, merge: bool) -> str:
     """
     length, size = groups.length, groups.size
     width = data.shape[-1] if data.ndim > 1 else 1
-    can_partition = is_plain and width * data.itemsize <= _MOVED_BYTES and data.ndim < 3
-    can_partition &= width <= _NARROW
+    is_narrow = width <= _NARROW
+    can_partition = (
+        is_plain and is_narrow and width * data.itemsize <= _MOVED_BYTES and data.ndim < 3
+    )
     if merge and size > 4 * length + 256:
         if can_partition and length > max(_MIN_PARTITIONED, size >> 12):
             return PARTITIONED
@@ -34,9 +62,10 @@ def choose(data: Array, groups: Groups, is_plain: bool, merge: bool) -> str:
     n_totals = size * width
     if length * width <= _SMALL and n_totals <= _SMALL:
         return DIRECT
-    if not (can_partition and size > length) and groups.is_sorted():
+    has_short_runs = is_narrow and length < 3 * size  # too short to gain from being sorted
+    if not has_short_runs and groups.is_sorted():
         return GROUPED
-    if width > _NARROW:
+    if not is_narrow:
         # The wider the rows, the less grouping costs beside them. Gathered rows are read at random
         # either way, so for them only that cost speaks against it.
         widest = _WIDEST_DIRECT if data.shape[-2] == length else _WIDEST_DIRECT // 4

@@ -19,7 +19,7 @@ except ModuleNotFoundError as error:
 # Each comes after those that it cimports.
 _MODULES = (
     *("pool", "flags", "tables", "index", "keys", "terms", "results", "partition", "sorting"),
-    *("totals", "direct", "tiles", "grouped", "entrywise", "move", "select", "merge"),
+    *("totals", "direct", "immediate", "tiles", "grouped", "entrywise", "move", "select", "merge"),
 )
 
 

@@ -23,6 +23,7 @@ cdef enum:
     OK = 0
     BAD_INDEX = 1
     OVERFLOW = 2
+    DECLINED = 4  # the kernel would be inaccurate on this input, and has done nothing
 
 cdef enum Kind:
     BOOL, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64
@@ -46,6 +47,10 @@ cdef inline intp ceil_div(intp a, intp b) noexcept nogil:
 
 cdef inline int bit_length(uint64_t value) noexcept nogil:
     return 64 - sk_leading_zeros(value) if value else 0
+
+
+cdef inline uint64_t scrambled(intp key, int n_bits) noexcept nogil:
+    return <uint64_t>key * 0x9E3779B97F4A7C15ULL >> (64 - n_bits)
 
 
 cdef inline intp share(intp total, intp part, intp n_parts) noexcept nogil:

@@ -97,7 +97,7 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
     cdef Labels labels = Labels(&ids[0], NULL, 0, 0)
     cdef intp i, n_rows = job.n_rows
     cdef Block block = Block(
-        totals, NULL, &ids[0], 8, 0, lane.width, job.n_copies * n_rows,
+        totals, False, NULL, &ids[0], 8, 0, lane.width, job.n_copies * n_rows,
         job.totals.stride > CACHED_BYTES, NULL, NULL, NULL, 0,
         0, 0 if job.source.rows else job.source.data.row_stride, NULL,
     )

@@ -13,6 +13,7 @@ from sparsekit._kernels.common cimport (
     ceil_div,
     intp,
     prefetch_bytes,
+    scrambled,
 )
 from sparsekit._kernels.flags cimport find_set
 from sparsekit._kernels.index cimport Axis, Index, Keys, id_t, load_keys, plain_ids
@@ -177,8 +178,9 @@ cdef intp write_offsets(
         key = ids[changes[i]]
         if key <= last or key >= limit:
             return UNSORTED
-        offsets[key] = start + changes[i]
-        for segment in range(last + 1, key):
+        # Short gaps are filled without a branch on their length, which would be mispredicted.
+        offsets[key] = offsets[last + 1] = offsets[(last + 1 + key) >> 1] = start + changes[i]
+        for segment in range(last + 2, key if key - last > 3 else 0):
             offsets[segment] = start + changes[i]
         last = key
     return last
@@ -285,7 +287,7 @@ cdef int relabel_task(void* context, intp task, intp worker) noexcept nogil:
         key = job.labels[i]
         if key < 0:
             continue
-        at = <uint64_t>key * 0x9E3779B97F4A7C15ULL >> (64 - job.table_bits)
+        at = scrambled(key, job.table_bits)
         while job.table[at] and job.distinct[job.table[at] - 1] != key:
             at = (at + 1) & mask
         if not job.table[at]:

@@ -7,8 +7,8 @@ directives = [
 # Each file is translated once, and the result is compiled once per CPU build.
 sources = {}
 foreach name : [
-  'cpu', 'direct', 'entrywise', 'flags', 'grouped', 'index', 'keys', 'merge', 'move', 'partition',
-  'pool', 'results', 'select', 'sorting', 'tables', 'terms', 'tiles', 'totals',
+  'cpu', 'direct', 'entrywise', 'flags', 'grouped', 'immediate', 'index', 'keys', 'merge', 'move',
+  'partition', 'pool', 'results', 'select', 'sorting', 'tables', 'terms', 'tiles', 'totals',
 ]
   sources += {
     name: custom_target(
@@ -65,7 +65,8 @@ has_tiles = ['entrywise', 'flags', 'select', 'tiles', 'totals']
 tile_flags = cc.get_id() == 'gcc' ? ['-fdisable-tree-cunrolli'] : []
 # These loops take a cycle or two per item, so the loop's own branch counts.
 has_scalar_loops = [
-  'entrywise', 'index', 'keys', 'move', 'merge', 'partition', 'select', 'sorting', 'terms',
+  'entrywise', 'immediate', 'index', 'keys', 'move', 'merge', 'partition', 'select', 'sorting',
+  'terms',
 ]
 
 builds = {'baseline': []}

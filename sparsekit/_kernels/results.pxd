@@ -23,6 +23,7 @@ cdef class Results:
 
 cdef void fill_identity(Op op, Kind kind, void* totals, intp n) noexcept nogil
 cdef void absorb(Op op, Kind kind, void* totals, const void* others, intp n) noexcept nogil
+cdef void negate(Kind kind, void* values, intp n) noexcept nogil
 cdef int emit(
     const Sink* sink, Lane lane, Rows segments, Kind kind, void* totals, const double* counts
 ) noexcept nogil

@@ -159,10 +159,19 @@ cdef void absorb(Op op, Kind kind, void* totals, const void* others, intp n) noe
     act_on(op, ABSORB, kind, Block(totals, others, NULL, n, 1))
 
 
-cdef inline void negate(work_t* totals, intp n) noexcept nogil:
+cdef inline void negate_as(work_t* values, intp n) noexcept nogil:
     cdef intp i
     for i in range(n):
-        totals[i] = -totals[i]
+        values[i] = -values[i]
+
+
+cdef void negate(Kind kind, void* values, intp n) noexcept nogil:
+    if kind == FLOAT32:
+        negate_as(<float*>values, n)
+    elif kind == FLOAT64:
+        negate_as(<double*>values, n)
+    else:
+        negate_as(<uint64_t*>values, n)
 
 
 cdef inline floating quotient(floating total, floating divisor) noexcept nogil:
@@ -229,12 +238,7 @@ cdef int emit_batch(
         else:
             divide(sink, lane, rows, <double*>totals, counts)
     if sink.negate:
-        if kind == FLOAT32:
-            negate(<float*>totals, rows.n * lane.width)
-        elif kind == FLOAT64:
-            negate(<double*>totals, rows.n * lane.width)
-        else:
-            negate(<uint64_t*>totals, rows.n * lane.width)
+        negate(kind, totals, rows.n * lane.width)
     if sink.merge:
         load(&sink.out, lane, rows, kind, held)
         absorb(sink.op, kind, totals, held, rows.n * lane.width)

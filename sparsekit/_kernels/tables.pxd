@@ -54,3 +54,12 @@ cdef inline bint has_plain_rows(const Table* table, Kind work) noexcept nogil:
 
 cdef inline bint is_plain_block(const Table* table, Lane lane, Kind work) noexcept nogil:
     return has_plain_rows(table, work) and table.row_stride == lane.width * table.item_size
+
+
+cdef inline const char* view_or_load(
+    const Table* table, Lane lane, Rows rows, Kind work, void* buffer
+) noexcept nogil:
+    if rows.numbers == NULL and is_plain_block(table, lane, work):
+        return address(table, lane, rows.first)
+    load(table, lane, rows, work, buffer)
+    return <const char*>buffer

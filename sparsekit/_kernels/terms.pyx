@@ -16,7 +16,6 @@ from sparsekit._kernels.common cimport (
     FLOAT64,
     L1_BYTES,
     OK,
-    Kind,
     ceil_div,
     intp,
     work_size,
@@ -35,6 +34,7 @@ from sparsekit._kernels.tables cimport (
     is_plain_block,
     kind_of,
     load,
+    view_or_load,
 )
 
 cnp.import_array()
@@ -120,15 +120,6 @@ def stacked(list arrays, cnp.dtype work, cnp.dtype item):
     terms.source.length = rows.keys.length
     terms.source.n_bytes = len(owners) * cnp.PyArray_NBYTES(first)
     return terms
-
-
-cdef const char* view_or_load(
-    const Table* table, Lane lane, Rows rows, Kind work, void* buffer
-) noexcept nogil:
-    if rows.numbers == NULL and is_plain_block(table, lane, work):
-        return address(table, lane, rows.first)
-    load(table, lane, rows, work, buffer)
-    return <const char*>buffer
 
 
 cdef const char* stage_weights(

@@ -7,6 +7,7 @@ from sparsekit._kernels.streams cimport Streams
 # Terms to be added to the totals that their ids name.
 cdef struct Block:
     char* totals
+    bint is_narrow  # the totals of float32 sums are float32 too
     double* counts  # may be NULL
     const void* ids
     intp id_size  # 4 is for a single column only

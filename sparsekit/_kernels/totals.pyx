@@ -33,7 +33,6 @@ from sparsekit._kernels.reducers cimport (
     Op,
     Prod,
     Sum,
-    op_t,
     step,
 )
 from sparsekit._kernels.streams cimport CHUNK, prefetch_chunk
@@ -56,6 +55,16 @@ ctypedef fused tile_t:
     Columns8
     Columns16
 
+ctypedef struct NarrowSum:  # of float32 terms into float32 totals
+    char unused
+
+ctypedef fused adder_t:
+    Sum
+    NarrowSum
+    Prod
+    Min
+    Max
+
 ctypedef struct Plain:
     char unused
 ctypedef struct Counted:
@@ -69,15 +78,17 @@ ctypedef fused extra_t:
     Transformed
 
 
-cdef inline void add_term(op_t* op, char* totals, intp at, work_t term) noexcept nogil:
-    if work_t is float and op_t is Sum:
+cdef inline void add_term(adder_t* op, char* totals, intp at, work_t term) noexcept nogil:
+    if work_t is float and adder_t is Sum:
         (<double*>totals)[at] += term
+    elif adder_t is NarrowSum:
+        (<work_t*>totals)[at] += term
     else:
         (<work_t*>totals)[at] = step(op, (<work_t*>totals)[at], term)
 
 
 cdef inline bint add_item(
-    op_t* op, extra_t* extra, const id_t* ids, const work_t* terms, const Block* block, intp i
+    adder_t* op, extra_t* extra, const id_t* ids, const work_t* terms, const Block* block, intp i
 ) noexcept nogil:
     """Add a term unless its id is bad. The ids may be the caller's own, so each is read once."""
     cdef const work_t* references = <const work_t*>block.references
@@ -89,7 +100,7 @@ cdef inline bint add_item(
         block.counts[row] += 1
     elif extra_t is Plain:
         add_term(op, block.totals, row, terms[i])
-    elif op_t is Sum:
+    elif adder_t is Sum:
         add_term(op, block.totals, row, squared_deviation(terms[i], references[row]))
     elif sk_unlikely(matches(terms[i], references[row])):
         add_term(op, block.totals, row, <work_t>(block.first + i))
@@ -97,7 +108,7 @@ cdef inline bint add_item(
 
 
 cdef inline int add_items(
-    op_t* op, extra_t* extra, const id_t* ids, const work_t* terms, Block block,
+    adder_t* op, extra_t* extra, const id_t* ids, const work_t* terms, Block block,
     intp first, intp stop,
 ) noexcept nogil:
     cdef intp i
@@ -112,7 +123,7 @@ cdef inline int add_items(
     return OK
 
 
-cdef int add_column(op_t* op, const id_t* ids, const work_t* terms, Block block) noexcept nogil:
+cdef int add_column(adder_t* op, const id_t* ids, const work_t* terms, Block block) noexcept nogil:
     cdef intp stop, first = 0
     cdef int status = OK
     while first < block.n and status == OK:
@@ -120,7 +131,7 @@ cdef int add_column(op_t* op, const id_t* ids, const work_t* terms, Block block)
         if block.streams:
             prefetch_chunk(block.streams, block.first + first + BLOCK)
             stop = min(stop, first + CHUNK)
-        if (op_t is Sum or op_t is Min) and work_t is not float and block.references != NULL:
+        if (adder_t is Sum or adder_t is Min) and work_t is not float and block.references != NULL:
             status = add_items(op, <Transformed*>NULL, ids, terms, block, first, stop)
         elif block.counts:
             status = add_items(op, <Counted*>NULL, ids, terms, block, first, stop)
@@ -131,18 +142,18 @@ cdef int add_column(op_t* op, const id_t* ids, const work_t* terms, Block block)
 
 
 cdef inline void add_tile(
-    op_t* op, tile_t* tile, char* totals, intp at, const work_t* terms, work_t weight
+    adder_t* op, tile_t* tile, char* totals, intp at, const work_t* terms, work_t weight
 ) noexcept nogil:
     cdef work_t held[16]
     cdef intp c
     for c in range(<intp>sizeof(tile_t)):  # read first, or the compiler must assume an overlap
-        held[c] = terms[c] * weight if op_t is Sum else terms[c]
+        held[c] = terms[c] * weight if adder_t is Sum else terms[c]
     for c in range(<intp>sizeof(tile_t)):
         add_term(op, totals, at + c, held[c])
 
 
 cdef inline void add_row(
-    op_t* op, char* totals, intp row, const work_t* terms, intp width, work_t weight,
+    adder_t* op, char* totals, intp row, const work_t* terms, intp width, work_t weight,
     uintptr_t upcoming,
 ) noexcept nogil:
     cdef intp c = 0, at = row * width
@@ -164,11 +175,11 @@ cdef inline void add_row(
         add_tile(op, <Columns1*>NULL, totals, at + c, terms + c, weight)
 
 
-cdef void add_rows(op_t* op, width_t* columns, const work_t* terms, Block block) noexcept nogil:
+cdef void add_rows(adder_t* op, width_t* columns, const work_t* terms, Block block) noexcept nogil:
     cdef const intp* ids = <const intp*>block.ids
     cdef const work_t* weights = <const work_t*>block.weights
     cdef intp width = block.width if width_t is AnyColumns else <intp>sizeof(width_t)
-    cdef intp i, stop, first = 0, row_bytes = width * (8 if op_t is Sum else sizeof(work_t))
+    cdef intp i, stop, first = 0, row_bytes = width * (8 if adder_t is Sum else sizeof(work_t))
     cdef intp n_fetching = block.n - TOTALS_AHEAD if block.prefetches else 0
     while first < block.n:
         stop = min(block.n, first + CHUNK)
@@ -195,7 +206,7 @@ cdef void add_rows(op_t* op, width_t* columns, const work_t* terms, Block block)
         block.counts[ids[i]] += 1
 
 
-cdef int add_by_width(op_t* op, const work_t* terms, Block block) noexcept nogil:
+cdef int add_by_width(adder_t* op, const work_t* terms, Block block) noexcept nogil:
     if block.id_size == 4:
         return add_column(op, <const int32_t*>block.ids, terms, block)
     if block.width == 1:
@@ -214,6 +225,8 @@ cdef int add_by_width(op_t* op, const work_t* terms, Block block) noexcept nogil
 
 
 cdef int add_by_op(Op op, const work_t* terms, Block block) noexcept nogil:
+    if work_t is float and op == SUM and block.is_narrow:
+        return add_by_width(<NarrowSum*>NULL, terms, block)
     if op == SUM:
         return add_by_width(<Sum*>NULL, terms, block)
     if work_t is not float:  # products are never computed in float32

@@ -23,7 +23,7 @@ KNOWN = {
     "Python integers beyond 64 bits": ("add", [0.0], [2**70, 2**70], 2.0**71),
     "bool add is or": ("add", [False], [True, True], True),
     "bool mul is and": ("mul", [True], [True, False], False),
-    "small updates are not lost": ("add", np.float32([2**24]), np.float32([1, 1]), 2**24 + 2),
+    "small updates are not lost": ("add", np.float32([2**24]), np.ones(100, "f4"), 2**24 + 100),
     "half is rounded once": ("add", np.float16([2048]), np.float16([1, 1, 1, 1]), 2052),
     "bfloat16 updates": ("add", [1.0], array([2, 4], BFLOAT16), 7),
     "complex product": ("mul", [2j], [1j, 3], -6),
