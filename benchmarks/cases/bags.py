@@ -157,6 +157,7 @@ CASES = [
     case(SUM, n=500 * K, k=50 * K, rows=50 * K, width=20, weights=True),
     case(SUM, n=600 * K, k=50 * K, rows=50 * K, width=64, ids="zipf", weights=True, prebuilt=True),
     case(SUM, n=1 * M, k=100 * K, rows=100 * K, width=3, ids="nearly", index="i32"),
+    case(SUM, n=1 * M, k=800 * K, rows=20 * K, width=1, ids="sorted"),
     case(SUM, n=2 * M, k=100 * K, rows=100 * K, width=1, weights=True, dtype="f64"),
     case("sparse_segment_mean", n=100 * K, k=4 * K, rows=30 * K, width=300, ids="sorted"),
     case("sparse_segment_mean", n=1 * M, k=50 * K, rows=1 * M, width=8, picks="zipf"),

@@ -192,6 +192,8 @@ CASES = [
     in_place_case("scatter_nd_add", n=2 * M, shape=(3 * K, 4 * K)),
     in_place_case("scatter_nd_add", n=1 * M, shape=(1 * K, 1 * K), layout="F"),
     in_place_case("scatter_nd_add", n=100 * K, shape=(200 * K, 64), depth=1, ids="zipf"),
+    in_place_case("scatter_nd_add", n=8 * K, shape=(50 * K, 6), depth=1, ids="zipf"),
+    in_place_case("scatter_nd_add", n=60 * K, shape=(400 * K, 32), depth=1),
     in_place_case("scatter_nd_sub", n=500 * K, shape=(100 * K, 3), depth=1, dtype="f64"),
     in_place_case("scatter_nd_mul", n=1 * M, shape=(500, 500), ids="sorted"),
     in_place_case("scatter_nd_min", n=200 * K, shape=(10 * K, 20), depth=1),

@@ -23,7 +23,7 @@ def prefers_immediate(width: int, groups: Groups, merge: bool) -> bool:
     if size * width <= _SMALL:
         return False
     if merge and width == 1:
-        return length <= min(size, _CACHED_TOTALS)
+        return length <= min(size, _CACHED_TOTALS // 2)
     if merge or width > _NARROW:
         return length <= 2 * size
     return length < size <= _CACHED_TOTALS // width

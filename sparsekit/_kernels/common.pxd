@@ -6,6 +6,8 @@ ctypedef Py_ssize_t intp
 
 cdef extern from "intrinsics.h" nogil:
     void sk_prefetch(uintptr_t address)
+    int64_t sk_opaque(int64_t value)
+    void sk_forget_memory()
     bint sk_unlikely(bint condition)
     int sk_leading_zeros(uint64_t bits)
 

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t
 
-from sparsekit._kernels.common cimport INT32, INT64, intp
+from sparsekit._kernels.common cimport INT32, INT64, intp, sk_opaque
 from sparsekit._kernels.streams cimport Streams, follow
 from sparsekit._kernels.tables cimport Table
 
@@ -37,6 +37,10 @@ cdef inline const Table* plain_ids(const Keys* keys) noexcept nogil:
     if keys.n_axes != 1 or keys.drop or ids.swapped or not ids.aligned:
         return NULL
     return ids if ids.row_stride == ids.item_size and ids.kind in (INT32, INT64) else NULL
+
+
+cdef inline int64_t read_once(const id_t* address) noexcept nogil:
+    return sk_opaque(address[0])
 
 
 cdef inline void follow_keys(Streams* streams, const Keys* keys) noexcept nogil:

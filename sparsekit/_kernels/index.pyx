@@ -1,7 +1,7 @@
 """Read ids and coordinates as checked flat keys.
 
-`load_keys` checks the very value that it hands on, as must any loop that reads `plain_ids`. So not
-even an array that another thread is changing can lead a kernel astray.
+`load_keys` checks the very value that it hands on, as must any loop that reads `plain_ids`, through
+`read_once`. So not even an array that another thread is changing can lead a kernel astray.
 """
 
 cimport cython
@@ -9,7 +9,7 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport INT32_MAX, UINT32_MAX, int32_t, int64_t, uint32_t, uint64_t
 
-from sparsekit._kernels.common cimport BAD_INDEX, BLOCK, INT32, INT64, OK, intp
+from sparsekit._kernels.common cimport BAD_INDEX, BLOCK, INT32, INT64, OK, intp, sk_forget_memory
 from sparsekit._kernels.reducers cimport Columns2, Columns3
 from sparsekit._kernels.tables cimport Lane, Rows, Table, describe, load
 
@@ -106,12 +106,14 @@ cdef inline bint load_packed(
     cdef id_t x, y, z, signs = 0
     cdef id_t n_x = keys.axes[0].limit, n_y = keys.axes[1].limit
     cdef id_t n_z = keys.axes[2].limit if depth_t is Columns3 else 1
+    cdef uint32_t key, last = keys.size - 1
     cdef intp i
     for i in range(n):
         x, y = coordinates[i * sizeof(depth_t)], coordinates[i * sizeof(depth_t) + 1]
         z = coordinates[i * sizeof(depth_t) + 2] if depth_t is Columns3 else 0
         signs |= x | n_x - 1 - x | y | n_y - 1 - y | z | n_z - 1 - z
-        out[i] = (<uint32_t>x * <uint32_t>n_y + <uint32_t>y) * <uint32_t>n_z + <uint32_t>z
+        key = (<uint32_t>x * <uint32_t>n_y + <uint32_t>y) * <uint32_t>n_z + <uint32_t>z
+        out[i] = min(key, last)  # for the same reason as are_below
     return signs >= 0
 
 
@@ -119,6 +121,15 @@ cdef bint load_points(const id_t* coordinates, intp n, const Keys* keys, intp* o
     if keys.n_axes == 2:
         return load_packed(<Columns2*>NULL, coordinates, n, keys, out)
     return load_packed(<Columns3*>NULL, coordinates, n, keys, out)
+
+
+cdef bint are_below(const intp* keys, intp n, intp size) noexcept nogil:
+    """Check finished keys, since the compiler may have read a coordinate anew to check it."""
+    cdef intp i, signs = 0
+    sk_forget_memory()
+    for i in range(n):
+        signs |= keys[i] | size - 1 - keys[i]
+    return signs >= 0
 
 
 cdef bint load_valid(const Keys* keys, intp start, intp n, intp* out) noexcept nogil:
@@ -145,7 +156,7 @@ cdef bint load_valid(const Keys* keys, intp start, intp n, intp* out) noexcept n
             valid = append_axis(&widened[0], 1, n, keys, a, out)
         if not valid:
             return False
-    return True
+    return are_below(out, n, keys.size)
 
 
 cdef void load_dropping(

@@ -8,6 +8,11 @@
 /* Takes an integer, because a pointer past the end of a buffer may not even be formed. Without the
    empty statement, GCC finds that a function which only prefetches does nothing, and drops it. */
 #define sk_prefetch(address) (__builtin_prefetch((const void *)(address)), ({ __asm__ volatile(""); }))
+
+/* After these the compiler cannot tell where a value came from, or what memory holds. */
+#define sk_opaque(value) ({ int64_t held = (value); __asm__("" : "+r"(held)); held; })
+#define sk_forget_memory() __asm__ volatile("" ::: "memory")
+
 #define sk_unlikely(condition) __builtin_expect(!!(condition), 0)
 #define sk_leading_zeros(bits) __builtin_clzll(bits)
 
@@ -23,7 +28,7 @@
 #define sk_cpu_has_avx2() \
     (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2"))
 #else
-#define sk_pause() __asm__ volatile("" ::: "memory")
+#define sk_pause() sk_forget_memory()
 #define sk_cpu_has_avx2() 0
 #endif
 

@@ -16,7 +16,7 @@ from sparsekit._kernels.common cimport (
     scrambled,
 )
 from sparsekit._kernels.flags cimport find_set
-from sparsekit._kernels.index cimport Axis, Index, Keys, id_t, load_keys, plain_ids
+from sparsekit._kernels.index cimport Axis, Index, Keys, id_t, load_keys, plain_ids, read_once
 from sparsekit._kernels.pool cimport run
 from sparsekit._kernels.tables cimport Lane, Rows, Table, describe, load, store
 
@@ -175,7 +175,7 @@ cdef intp write_offsets(
         has_changes |= flags[i]
     prefetch_bytes(ids, 2 * BLOCK * sizeof(id_t), BLOCK * sizeof(id_t))
     for i in range(find_set(flags, n, changes) if has_changes else 0):
-        key = ids[changes[i]]
+        key = read_once(ids + changes[i])
         if key <= last or key >= limit:
             return UNSORTED
         # Short gaps are filled without a branch on their length, which would be mispredicted.

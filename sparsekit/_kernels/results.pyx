@@ -16,6 +16,7 @@ from sparsekit._kernels.common cimport (
     OK,
     Kind,
     intp,
+    prefetch_bytes,
     work_size,
     work_t,
 )
@@ -32,7 +33,16 @@ from sparsekit._kernels.reducers cimport (
     op_t,
     step,
 )
-from sparsekit._kernels.tables cimport Lane, Rows, Table, describe, load, store
+from sparsekit._kernels.tables cimport (
+    Lane,
+    Rows,
+    Table,
+    address,
+    describe,
+    is_plain_block,
+    load,
+    store,
+)
 from sparsekit._kernels.terms cimport head_end, heads_of
 
 cnp.import_array()
@@ -51,13 +61,16 @@ cdef enum:
     BATCH_ITEMS = 4 * MAX_WIDTH
 
 cdef enum Action:
-    FILL, ABSORB, SQUEEZE
+    FILL, ABSORB, SQUEEZE, MERGE
 
 cdef struct Block:
     void* totals
     const void* others
     intp* segments
     intp n, width
+    const Table* out  # for MERGE, as are the next two
+    Lane lane
+    Rows rows
 
 
 @cython.final
@@ -98,6 +111,37 @@ cdef class Results:
             sink.counts = <double*>cnp.PyArray_DATA(counts)
 
 
+cdef inline void merge_run(
+    op_t* op, char* items, const work_t* totals, intp n, bint is_narrow
+) noexcept nogil:
+    """Combine totals with items. Other threads may own those that got no term."""
+    cdef intp i
+    for i in range(n):
+        if totals[i] == identity(op, totals):
+            continue
+        if work_t is double and is_narrow:
+            (<float*>items)[i] = step(op, totals[i], <work_t>(<float*>items)[i])
+        else:
+            (<work_t*>items)[i] = step(op, totals[i], (<work_t*>items)[i])
+
+
+cdef inline void merge_rows(
+    op_t* op, const Table* out, Lane lane, Rows rows, work_t* totals, bint is_narrow
+) noexcept nogil:
+    cdef char* first = address(out, lane, 0)
+    cdef const intp* numbers = rows.numbers
+    cdef intp i, width = lane.width, stride = out.row_stride
+    if numbers == NULL:
+        merge_run(op, first + rows.first * stride, totals, rows.n * width, is_narrow)
+    elif width == 1:
+        for i in range(rows.n):
+            merge_run(op, first + numbers[i] * stride, totals + i, 1, is_narrow)
+    else:
+        for i in range(rows.n):
+            prefetch_bytes(first, numbers[min(i + 8, rows.n - 1)] * stride, stride)
+            merge_run(op, first + numbers[i] * stride, totals + i * width, width, is_narrow)
+
+
 cdef intp act(op_t* op, Action action, work_t* totals, Block block) noexcept nogil:
     cdef const work_t* others = <const work_t*>block.others
     cdef work_t start = identity(op, totals)
@@ -109,6 +153,10 @@ cdef intp act(op_t* op, Action action, work_t* totals, Block block) noexcept nog
     elif action == ABSORB:
         for i in range(block.n):
             totals[i] = step(op, totals[i], others[i])
+    elif action == MERGE and block.out.item_size < <intp>sizeof(work_t):
+        merge_rows(op, block.out, block.lane, block.rows, totals, True)
+    elif action == MERGE:
+        merge_rows(op, block.out, block.lane, block.rows, totals, False)
     elif width == 1:
         for i in range(block.n):
             touched = totals[i] != start
@@ -140,8 +188,12 @@ cdef intp act_on_type(Op op, Action action, work_t* totals, Block block) noexcep
     return act(<Max*>NULL, action, totals, block)
 
 
+cdef inline Block block_of(void* totals, const void* others, intp n, intp width) noexcept nogil:
+    return Block(totals, others, NULL, n, width, NULL, Lane(0, 0, 0), Rows(0, NULL, 0))
+
+
 cdef intp act_on(Op op, Action action, Kind kind, Block block) noexcept nogil:
-    """Fill totals with the identity, absorb others into them, or squeeze out untouched rows."""
+    """Fill totals with the identity, absorb others, squeeze out untouched rows, or merge them."""
     if kind == FLOAT32:
         return act_on_type(op, action, <float*>block.totals, block)
     if kind == FLOAT64:
@@ -152,11 +204,11 @@ cdef intp act_on(Op op, Action action, Kind kind, Block block) noexcept nogil:
 
 
 cdef void fill_identity(Op op, Kind kind, void* totals, intp n) noexcept nogil:
-    act_on(op, FILL, kind, Block(totals, NULL, NULL, n, 1))
+    act_on(op, FILL, kind, block_of(totals, NULL, n, 1))
 
 
 cdef void absorb(Op op, Kind kind, void* totals, const void* others, intp n) noexcept nogil:
-    act_on(op, ABSORB, kind, Block(totals, others, NULL, n, 1))
+    act_on(op, ABSORB, kind, block_of(totals, others, n, 1))
 
 
 cdef inline void negate_as(work_t* values, intp n) noexcept nogil:
@@ -220,13 +272,17 @@ cdef int emit_batch(
     cdef intp i
     if sink.counts and lane.plane == 0 == lane.column:
         memcpy(sink.counts + rows.first, counts, rows.n * sizeof(double))
-    if sink.rows or sink.merge:
+    # A plain target is merged with where it lies. Any other has its touched rows loaded and stored.
+    cdef Kind stored = FLOAT32 if kind == FLOAT64 and sink.out.kind == FLOAT32 else kind
+    cdef bint is_in_place = sink.merge and is_plain_block(&sink.out, lane, stored)
+    cdef bint squeezes = sink.merge and not is_in_place
+    cdef Block block = block_of(totals, NULL, rows.n, lane.width)
+    if sink.rows or squeezes:
         for i in range(rows.n):
             numbers[i] = rows.numbers[i] if rows.numbers else rows.first + i
-        if sink.merge:
-            rows.n = act_on(
-                sink.op, SQUEEZE, kind, Block(totals, NULL, &numbers[0], rows.n, lane.width)
-            )
+        if squeezes:
+            block.segments = numbers
+            rows.n = act_on(sink.op, SQUEEZE, kind, block)
         if sink.rows:
             for i in range(rows.n):
                 numbers[i] = sink.rows[numbers[i]]
@@ -239,6 +295,9 @@ cdef int emit_batch(
             divide(sink, lane, rows, <double*>totals, counts)
     if sink.negate:
         negate(kind, totals, rows.n * lane.width)
+    if is_in_place:
+        block.out, block.lane, block.rows = &sink.out, lane, rows
+        return act_on(sink.op, MERGE, kind, block)
     if sink.merge:
         load(&sink.out, lane, rows, kind, held)
         absorb(sink.op, kind, totals, held, rows.n * lane.width)

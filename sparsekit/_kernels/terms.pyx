@@ -14,15 +14,15 @@ from sparsekit._kernels.common cimport (
     BLOCK,
     FLOAT32,
     FLOAT64,
-    L1_BYTES,
     OK,
     ceil_div,
     intp,
+    sk_unlikely,
     work_size,
     work_t,
 )
 from sparsekit._kernels.floats cimport exp_below_40
-from sparsekit._kernels.index cimport Index, id_t, load_keys, plain_ids
+from sparsekit._kernels.index cimport Index, id_t, load_keys, plain_ids, read_once
 from sparsekit._kernels.streams cimport CHUNK, prefetch_chunk
 from sparsekit._kernels.tables cimport (
     Lane,
@@ -251,26 +251,45 @@ cdef void refine(
         apply_transform(source.transform, values, <work_t*>stage.extra, rows, lane.width, out)
 
 
+cdef inline bint gather_run(
+    const work_t* items, uint64_t n_rows, const id_t* ids, const work_t* weights, intp n,
+    work_t* out,
+) noexcept nogil:
+    cdef uint64_t row
+    cdef intp i
+    for i in range(n):
+        row = read_once(ids + i)
+        if sk_unlikely(row >= n_rows):
+            return False
+        out[i] = items[row] * weights[i] if weights else items[row]
+    return True
+
+
 cdef bint gather_items(
     const Source* source, const id_t* ids, intp start, intp n, Stage* stage, work_t* out
 ) noexcept nogil:
     """Check, gather and weight a single column in one pass. Tell whether the ids were valid."""
     cdef const work_t* items = <const work_t*>source.data.data
     cdef const work_t* weights = NULL
-    cdef uint64_t row, n_rows = source.rows.size
-    cdef intp i, first = 0, step = CHUNK if n_rows * sizeof(work_t) > L1_BYTES else n
+    cdef uint64_t n_rows = source.rows.size
+    cdef intp at = 0
+    cdef bint valid = True
     if source.head_width:
         weights = <const work_t*>stage_weights(source, Lane(0, 0, 1), start, n, stage)
     ids += start
-    while first < n:
-        prefetch_chunk(&stage.streams, start + n + first)
-        for i in range(first, min(first + step, n)):
-            row = <int64_t>ids[i]
-            if row >= n_rows:
-                return False
-            out[i] = items[row] * weights[i] if weights else items[row]
-        first += step
-    return True
+    while valid and at < n:  # short runs of a constant length are unrolled
+        if at % CHUNK == 0:
+            prefetch_chunk(&stage.streams, start + n + at)
+        if at + 16 > n:
+            return gather_run(
+                items, n_rows, ids + at, weights + at if weights else weights, n - at, out + at
+            )
+        if weights:
+            valid = gather_run(items, n_rows, ids + at, weights + at, 16, out + at)
+        else:
+            valid = gather_run(items, n_rows, ids + at, <const work_t*>NULL, 16, out + at)
+        at += 16
+    return valid
 
 
 cdef inline bint gather_as(

@@ -16,7 +16,7 @@ from sparsekit._kernels.common cimport (
     sk_unlikely,
     work_t,
 )
-from sparsekit._kernels.index cimport id_t
+from sparsekit._kernels.index cimport id_t, read_once
 from sparsekit._kernels.reducers cimport (
     MIN,
     PROD,
@@ -92,7 +92,7 @@ cdef inline bint add_item(
 ) noexcept nogil:
     """Add a term unless its id is bad. The ids may be the caller's own, so each is read once."""
     cdef const work_t* references = <const work_t*>block.references
-    cdef uint64_t row = <int64_t>ids[i]
+    cdef uint64_t row = read_once(ids + i)
     if row >= block.n_valid:
         return False
     if extra_t is Counted:
