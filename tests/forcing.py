@@ -30,4 +30,6 @@ def force(monkeypatch, name):
 
     monkeypatch.setattr(strategy, "choose", choose)
     monkeypatch.setattr(strategy, "prefers_immediate", lambda *_: name is IMMEDIATE)
+    if name is IMMEDIATE:
+        monkeypatch.setattr(strategy, "SMALL", 0)
     return name

@@ -52,14 +52,9 @@ def reduce_into(
     if divisors is not None and work == FLOAT32 and _is_extreme(divisors):
         work = FLOAT64
 
-    is_undivided = divisors is None and reduction not in ("mean", "sqrt_n")
-    if is_plain and is_undivided and strategy.is_immediate(out, work, groups, merge):
-        index = groups.index
-        status = immediate.reduce(Terms(data, work), index, Results(out, reduction, None, merge))
-        if status & BAD_INDEX:
-            raise_bad_index(index)
-        if not status & DECLINED:
-            return
+    may_be_immediate = out.size > strategy.SMALL and is_plain and divisors is None
+    if may_be_immediate and _reduce_immediately(out, reduction, data, groups, work, merge):
+        return
 
     cells = None
     choice = strategy.choose(data, groups, is_plain, merge)
@@ -112,6 +107,18 @@ def ones(shape: tuple[int, ...], dtype: DType) -> Array:
 def count(groups: Groups) -> Array:
     counts = groups.known_counts()
     return reduce("sum", ones((groups.length,), INT64), groups, INT64) if counts is None else counts
+
+
+def _reduce_immediately(
+    out: Array, reduction: str, data: Array, groups: Groups, work: DType, merge: bool
+) -> bool:
+    """Apply the terms straight to `out` if that is fast and accurate, and tell whether it was."""
+    if reduction in ("mean", "sqrt_n") or not strategy.is_immediate(out, work, groups, merge):
+        return False
+    status = immediate.reduce(Terms(data, work), groups.index, Results(out, reduction, None, merge))
+    if status & BAD_INDEX:
+        raise_bad_index(groups.index)
+    return not status & DECLINED
 
 
 def _in_segment_order(

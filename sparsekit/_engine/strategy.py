@@ -8,7 +8,7 @@ PARTITIONED = "partitioned"  # first split the terms into buckets whose totals f
 GROUPED = "grouped"  # gather each segment's terms, and reduce them in registers
 RELABELLED = "relabelled"  # first number the few segments that occur, then choose again
 
-_SMALL = 2048  # items for which nothing but the fixed cost matters
+SMALL = 2048  # items for which nothing but the fixed cost matters
 _NARROW = 8  # columns, as are the next two
 _WIDEST_DIRECT = 100
 _LANE_WIDTH = 512  # the most that a kernel handles at a time
@@ -20,13 +20,11 @@ _MIN_PARTITIONED = 2**13
 def prefers_immediate(width: int, groups: Groups, merge: bool) -> bool:
     """Tell whether segments have too few terms for separate totals to pay."""
     length, size = groups.length, groups.size
-    if size * width <= _SMALL:
-        return False
     if merge and width == 1:
         return length <= min(size, _CACHED_TOTALS // 2)
     if merge or width > _NARROW:
         return length <= 2 * size
-    return length < size <= _CACHED_TOTALS // width
+    return 2 * length < size <= _CACHED_TOTALS // width
 
 
 def is_immediate(out: Array, work: DType, groups: Groups, merge: bool) -> bool:
@@ -60,7 +58,7 @@ def choose(data: Array, groups: Groups, is_plain: bool, merge: bool) -> str:
     if not groups.has_index:
         return GROUPED
     n_totals = size * width
-    if length * width <= _SMALL and n_totals <= _SMALL:
+    if length * width <= SMALL and n_totals <= SMALL:
         return DIRECT
     has_short_runs = is_narrow and length < 3 * size  # too short to gain from being sorted
     if not has_short_runs and groups.is_sorted():
@@ -71,7 +69,7 @@ def choose(data: Array, groups: Groups, is_plain: bool, merge: bool) -> str:
         widest = _WIDEST_DIRECT if data.shape[-2] == length else _WIDEST_DIRECT // 4
         fits = n_totals * max(width, 16) <= 16 * _CACHED_TOTALS and 4 * size <= length
         return DIRECT if fits and width <= widest else GROUPED
-    if n_totals <= _CACHED_TOTALS // 8 or (n_totals <= _CACHED_TOTALS and size <= length):
+    if n_totals <= _CACHED_TOTALS // 8 or (n_totals <= _CACHED_TOTALS and size <= 2 * length):
         return DIRECT
     if can_partition:
         return PARTITIONED

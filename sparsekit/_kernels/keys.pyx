@@ -167,14 +167,17 @@ cdef intp write_offsets(
     """
     cdef intp changes[BLOCK]
     cdef uint8_t flags[BLOCK]
-    cdef uint8_t has_changes = 0
+    cdef id_t differences = ids[n - 1] ^ <id_t>last
     cdef intp* offsets = job.offsets
     cdef intp i, key, segment, limit = job.keys.size + job.keys.drop
+    prefetch_bytes(ids, 2 * BLOCK * sizeof(id_t), BLOCK * sizeof(id_t))
+    for i in range(0 if differences else n):  # within a long run, this is all there is to do
+        differences |= ids[i] ^ ids[i - 1]
+    if not differences:
+        return last
     for i in range(n):
         flags[i] = ids[i] != ids[i - 1]
-        has_changes |= flags[i]
-    prefetch_bytes(ids, 2 * BLOCK * sizeof(id_t), BLOCK * sizeof(id_t))
-    for i in range(find_set(flags, n, changes) if has_changes else 0):
+    for i in range(find_set(flags, n, changes)):
         key = read_once(ids + changes[i])
         if key <= last or key >= limit:
             return UNSORTED

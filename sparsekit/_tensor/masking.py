@@ -9,10 +9,8 @@ from sparsekit._core.typing import Array
 from sparsekit._engine import moving
 from sparsekit._kernels import select
 from sparsekit._tensor.conversion import is_nonzero
-from sparsekit._tensor.pattern import Pattern, make_axis, replace_axes
+from sparsekit._tensor.pattern import MIN_RUN, Pattern, make_axis, replace_axes
 from sparsekit._tensor.storage import Tensor
-
-_MIN_RUN = 4  # entries per index from which copying whole runs beats testing each entry
 
 
 def retain(self: Tensor, keep: ArrayLike) -> Tensor:
@@ -109,7 +107,7 @@ def boolean_mask(self: Tensor, mask: ArrayLike, axis: int = 0, *, compact: bool 
     flags, axis = as_mask(mask, "mask"), as_axis(axis, self.ndim)
     n_axes = max(flags.ndim, 1)
     check_shape(flags, self.shape[axis : axis + n_axes], "mask", f"the shape from axis {axis} on")
-    if n_axes == 1 and self.nnz >= _MIN_RUN * len(flags) and self._pattern.is_sorted_along(axis):
+    if n_axes == 1 and self.nnz >= MIN_RUN * len(flags) and self._pattern.is_sorted_along(axis):
         return _mask_runs(self, flags, axis, compact)
 
     covered = range(axis, axis + n_axes)

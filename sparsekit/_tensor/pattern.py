@@ -16,6 +16,8 @@ from sparsekit._kernels.index import Index
 
 Item = TypeVar("Item")
 
+MIN_RUN = 4  # entries per index from which copying whole runs beats handling each entry
+
 
 def make_axis(coordinates: Array, length: int) -> Groups:
     """Wrap one axis's private, valid coordinates. They are also that axis's segment ids."""
@@ -153,6 +155,8 @@ class Pattern:
         """
         if self.is_sorted():
             return self, None
+        if self.n_unsorted == 1 < len(self.axes) and self.nnz >= MIN_RUN * self.shape[0]:
+            return self._sort_runs(payload)
         # With lengths that are powers of two, keys come apart by shifts, and the bits of axes that
         # are in order already need no sorting.
         bits = [(n - 1).bit_length() for n in self.shape]
@@ -172,6 +176,16 @@ class Pattern:
             order = moving.take_rows(payload, order)
         ndim = len(self.axes)
         return Pattern.of(coords, self.shape, self.nnz, range(ndim), self.is_distinct), order
+
+    def _sort_runs(self, payload: Array | None) -> tuple["Pattern", Array]:
+        """Sort by the first axis alone, moving each run of one coordinate as a whole."""
+        offsets, (heads,) = indexes.runs(self.axes[0].index, self.coords[0])
+        _, order = indexes.sort(Index(heads, self.shape[:1]))
+        starts, lengths = [moving.take_rows(part, order) for part in (offsets, np.diff(offsets))]
+        *coords, moved = moving.join_ranges(
+            starts, moving.offsets_of(lengths), [*self.coords, payload], self.nnz
+        )
+        return Pattern.of(coords, self.shape, self.nnz, range(len(coords)), self.is_distinct), moved
 
     def _first_sorted_axis(self) -> int:
         """Return k such that a stable sort by the first k axes gives row-major order."""

@@ -168,3 +168,18 @@ def test_repr_is_short():
         "(1, 1): 0.1, (2, 2): 0.1, (3, 3): 0.1, (4, 4): 0.1, ...})"
     )
     assert len(repr(repeated(["x" * 10_000]))) < 150
+
+
+@pytest.mark.parametrize("shape", [(3, 9), (40, 2), (4, 3, 5)])
+@pytest.mark.parametrize("dtype", ["f4", "i1", object])
+def test_joined_sorted_tensors_reorder_stably(shape, dtype, rng):
+    def sorted_tensor():
+        indices = rng.integers(0, shape, (30, len(shape)))
+        return sk.SparseTensor(indices, rng.integers(1, 5, 30).astype(dtype), shape).reorder()
+
+    for axis in range(len(shape)):
+        joined = sk.concat([sorted_tensor() for _ in range(3)], axis)
+        order, ordered = np.lexsort(joined.coords[::-1]), joined.reorder()
+        np.testing.assert_array_equal(ordered.indices, joined.indices[order])
+        np.testing.assert_array_equal(ordered.values, joined.values[order])
+        assert joined.coalesce("first").nnz == len(np.unique(joined.indices, axis=0))
