@@ -47,7 +47,7 @@ bench: $(VENV)/.sparsekit $(VENV)/.group-bench
 bridges: $(VENV)/.group-bridges
 
 clean:
-	rm -rf $(VENV) $(VENV)-sanitize build docs/_build
+	rm -rf $(VENV) $(VENV)-sanitize build docs/_build docs/gallery
 
 $(VENV)/.pip:
 	$(PYTHON) -m venv $(VENV)
