@@ -69,7 +69,9 @@ def choose(data: Array, groups: Groups, is_plain: bool, merge: bool) -> str:
         widest = _WIDEST_DIRECT if data.shape[-2] == length else _WIDEST_DIRECT // 4
         fits = n_totals * max(width, 16) <= 16 * _CACHED_TOTALS and 4 * size <= length
         return DIRECT if fits and width <= widest else GROUPED
-    if n_totals <= _CACHED_TOTALS // 8 or (n_totals <= _CACHED_TOTALS and size <= 2 * length):
+    # The target of a merge needs room in the cache too, unless many terms pay for the misses.
+    room = 3 * _CACHED_TOTALS // 4 if merge and length < 3 * size else _CACHED_TOTALS
+    if n_totals <= _CACHED_TOTALS // 8 or (n_totals <= room and size <= 2 * length):
         return DIRECT
     if can_partition:
         return PARTITIONED

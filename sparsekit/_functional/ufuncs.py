@@ -46,6 +46,14 @@ def can_continue(fn: Any, state: Any, rest: Array) -> bool:
 
 
 def fold(fn: Any, state: Any, rest: Array) -> Any:
+    is_clean = rest.dtype == state.dtype and rest.flags.c_contiguous and rest.flags.aligned
+    if (
+        is_clean
+        and rest.shape[1:] == state.shape == ()
+        and len(rest)
+        and _reduces_in_steps(fn, rest)
+    ):
+        return fn.reduce(rest, dtype=type(rest.dtype), initial=state)
     for block in _blocks(state, rest):
         block[0] = state
         if _reduces_in_steps(fn, block):

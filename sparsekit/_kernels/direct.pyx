@@ -132,6 +132,10 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
         if is_plain_block(&source.data, lane, source.work):
             capacity = stop - start  # nothing is staged
 
+    cdef bint is_constant = (  # as in counting, where one staged block serves for all
+        source.data.row_stride == 0 and not source.head_width and source.transform == IDENTITY
+        and source.rows == NULL
+    )
     cdef const char* terms = NULL
     while start < stop:
         block.first, block.n = start, min(capacity, stop - start)
@@ -144,7 +148,7 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
                 return BAD_INDEX
             if job.source.head_width:
                 block.weights = stage_weights(job.source, lane, start, block.n, &stage)
-        else:
+        elif terms == NULL or not is_constant:
             terms = stage_block(&source, lane, start, block.n, &labels, &stage)
             if terms == NULL:
                 return BAD_INDEX

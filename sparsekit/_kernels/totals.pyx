@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
 from sparsekit._kernels.common cimport (
     BAD_INDEX,
     BLOCK,
+    CACHED_BYTES,
     FLOAT32,
     FLOAT64,
     INT64,
@@ -123,14 +124,25 @@ cdef inline int add_items(
     return OK
 
 
+cdef inline void prefetch_totals(char* totals, intp size, const id_t* ids, intp n) noexcept nogil:
+    cdef intp i
+    if n and <uint64_t>ids[n - 1] - <uint64_t>ids[0] > 8 * CHUNK:  # else they are likely in order
+        for i in range(n):
+            sk_prefetch(<uintptr_t>totals + <uint64_t>ids[i] * size)
+
+
 cdef int add_column(adder_t* op, const id_t* ids, const work_t* terms, Block block) noexcept nogil:
-    cdef intp stop, first = 0
+    cdef intp stop, first = 0, size = 8 if adder_t is Sum else sizeof(work_t)
     cdef int status = OK
     while first < block.n and status == OK:
         stop = block.n
         if block.streams:
             prefetch_chunk(block.streams, block.first + first + BLOCK)
             stop = min(stop, first + CHUNK)
+        if block.n_valid * size > 4 * CACHED_BYTES:
+            # Once ids repeat, the CPU stops loading totals ahead of the stores before them.
+            stop = min(stop, first + CHUNK)
+            prefetch_totals(block.totals, size, ids + stop, min(block.n - stop, <intp>CHUNK))
         if (adder_t is Sum or adder_t is Min) and work_t is not float and block.references != NULL:
             status = add_items(op, <Transformed*>NULL, ids, terms, block, first, stop)
         elif block.counts:

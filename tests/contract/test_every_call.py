@@ -19,7 +19,7 @@ WITHOUT_INPUT = {"AccumulatorClosed", "show_config"}
 WITHOUT_INPUT |= {f"SparseTensor.{n}" for n in ("indices", "coords", "values", "dtype")}
 WITHOUT_INPUT |= {"SparseTensor.is_canonical"}
 REFUSING = {"eq", "ne", "lt", "le", "gt", "ge", "contains", "bool", "array", "rtruediv"}
-PROTOCOLS = {"init", "hash", "reduce", "repr", "array_function"}
+PROTOCOLS = {"annotate_func", "init", "hash", "reduce", "repr", "array_function"}
 
 
 def calls_with(*kinds):
