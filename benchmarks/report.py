@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,7 @@ def draw_chart(results):
 
 
 def _escape(cell):
+    cell = re.sub(r"(?<=\d) (?=(us|ms|s|[kMG]?B)$)", "\N{NO-BREAK SPACE}", cell)
     # A lone dash would start a list, and a name such as index_add_ would be a link.
     return "\\-" if cell == "-" else cell.translate({ord(c): "\\" + c for c in "\\_*`|"})
 

@@ -118,3 +118,10 @@ def test_halves_are_summed_wider_and_rounded_once(kind):
 @pytest.mark.parametrize("kind", SUMS | STREAMS)
 def test_float64_keeps_all_its_bits(kind):
     assert (SUMS | STREAMS)[kind](np.array([[1], [2.0**-50], [2.0**-51]])) == 1 + 3 * 2.0**-51
+
+
+def test_a_long_run_among_empty_segments_keeps_short_chains():
+    values = np.full(500, 2**-24 * 0.999, "f4")  # each is lost if it is added to 1
+    values[:8] = 1
+    total = sk.segment_sum(values, sk.Segments.from_lengths([0] * 100 + [500] + [0] * 100))[100]
+    np.testing.assert_allclose(total, values.sum(dtype=float), rtol=3e-6)
