@@ -11,12 +11,12 @@ STRATEGIES = [
     IMMEDIATE,
 ]
 
-_LANE_WIDTH = 512
-
 
 def _is_legal(name, data, is_plain, merge):
     if name is strategy.PARTITIONED:
-        return is_plain and (data.ndim == 1 or (data.ndim == 2 and data.shape[1] <= _LANE_WIDTH))
+        return is_plain and (
+            data.ndim == 1 or (data.ndim == 2 and data.shape[1] <= strategy.LANE_WIDTH)
+        )
     return merge if name is strategy.RELABELLED else name is not IMMEDIATE
 
 

@@ -35,9 +35,6 @@ def _read(item: Any, number: int) -> Any:
 def _alike(kind: type[Any], shape: Shape, dtype: DType, rest: Iterator[Any]) -> Iterator[Any]:
     """Check the inputs after the first, of which it keeps no hold."""
     for number, given in enumerate(rest, 1):
-        if type(given) is kind and given.shape == shape and given.dtype == dtype:
-            yield given
-            continue
         item = _read(given, number)
         if type(item) is not kind:
             raise TypeError(

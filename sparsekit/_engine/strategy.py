@@ -11,7 +11,7 @@ RELABELLED = "relabelled"  # first number the few segments that occur, then choo
 SMALL = 2048  # items for which nothing but the fixed cost matters
 _NARROW = 8  # columns, as are the next two
 _WIDEST_DIRECT = 100
-_LANE_WIDTH = 512  # the most that a kernel handles at a time
+LANE_WIDTH = 512  # the most that a kernel handles at a time
 _MOVED_BYTES = 32  # of a row that is cheaper to move than to fetch at random
 _CACHED_TOTALS = 2**20  # of 8 bytes, which two threads can keep in a small L3 cache
 _MIN_PARTITIONED = 2**13
@@ -35,7 +35,7 @@ def is_immediate(out: Array, work: DType, groups: Groups, merge: bool) -> bool:
         and groups.has_index
         and out.dtype == work
         and out.ndim < 3
-        and width <= _LANE_WIDTH
+        and width <= LANE_WIDTH
         and out.flags.c_contiguous
     )
 

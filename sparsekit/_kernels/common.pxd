@@ -60,6 +60,18 @@ cdef inline intp share(intp total, intp part, intp n_parts) noexcept nogil:
     return total // n_parts * part + min(part, total % n_parts)
 
 
+cdef inline intp keep_within(
+    const intp* rows, intp n, intp low, uint64_t span, intp first, intp* kept, intp* positions
+) noexcept nogil:
+    """Keep the `span` rows from `low` on, with their positions from `first`, and count them."""
+    cdef intp i, row, n_kept = 0
+    for i in range(n):
+        row = rows[i]
+        kept[n_kept], positions[n_kept] = row, first + i
+        n_kept += <uint64_t>(row - low) < span
+    return n_kept
+
+
 cdef inline void prefetch_bytes(const void* base, intp offset, intp n_bytes) noexcept nogil:
     cdef intp line
     for line in range(ceil_div(n_bytes, CACHE_LINE)):

@@ -22,6 +22,7 @@ from sparsekit._kernels.common cimport (
     bit_length,
     ceil_div,
     intp,
+    keep_within,
     scrambled,
     share,
     work_size,
@@ -124,11 +125,7 @@ cdef int apply_task(void* context, intp task, intp worker) noexcept nogil:
         n = min(capacity, job.keys.length - start)
         mine, block.ids = Rows(start, NULL, n), job.rows + start
         if job.n_ranges > 1 or job.keys.drop:
-            n_mine = 0
-            for i in range(start, start + n):
-                row = job.rows[i]
-                ids[n_mine], stage.numbers[n_mine] = row, i
-                n_mine += <uint64_t>(row - low) < span
+            n_mine = keep_within(job.rows + start, n, low, span, start, ids, stage.numbers)
             mine, block.ids = Rows(0, &stage.numbers[0], n_mine), ids
         block.n = mine.n
         if is_pointed_at:

@@ -14,6 +14,7 @@ from sparsekit._kernels.common cimport (
     OK,
     ceil_div,
     intp,
+    keep_within,
     prefetch_bytes,
     share,
 )
@@ -118,7 +119,7 @@ cdef int put_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Indexed* job = <Indexed*>context
     cdef intp rows[BLOCK]
     cdef intp at[BLOCK]
-    cdef intp i, n, row, n_mine, start = 0, stop = job.keys.length, low = 0
+    cdef intp n, n_mine, start = 0, stop = job.keys.length, low = 0
     cdef uint64_t span = job.keys.size
     if job.is_distinct:
         start, stop = share(stop, task, job.n_tasks), share(stop, task + 1, job.n_tasks)
@@ -126,13 +127,10 @@ cdef int put_task(void* context, intp task, intp worker) noexcept nogil:
         low = share(job.keys.size, task, job.n_tasks)
         span = share(job.keys.size, task + 1, job.n_tasks) - low
     while start < stop:
-        n, n_mine = min(<intp>BLOCK, stop - start), 0
+        n = min(<intp>BLOCK, stop - start)
         if load_keys(job.keys, start, n, -1, rows):
             return BAD_INDEX
-        for i in range(n):
-            row = rows[i]
-            rows[n_mine], at[n_mine] = row, i
-            n_mine += <uint64_t>(row - low) < span
+        n_mine = keep_within(rows, n, low, span, 0, rows, at)
         copy_prefetching(job, start + n, rows, items_from(job.entries, start), at, n_mine)
         start += n
     return OK

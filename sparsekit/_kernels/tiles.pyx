@@ -246,17 +246,12 @@ cdef void fold_runs(op_t* op, chains_t* chains, const Batch* batch, work_t* out)
         values += n
 
 
-cdef inline bint has_long_run(const Batch* batch, intp length) noexcept nogil:
-    """Tell whether a run is longer than `length`, which must be over half a block."""
-    cdef const intp* offsets = batch.offsets
-    cdef intp middle, low = 0, high = batch.n_segments
-    while high - low > 1:  # such a run covers the middle of the block
-        middle = (low + high) // 2
-        if offsets[middle] - offsets[0] <= BLOCK // 2:
-            low = middle
-        else:
-            high = middle
-    return offsets[high] - offsets[low] > length
+cdef inline intp longest_run(const Batch* batch) noexcept nogil:
+    cdef int longest = 0
+    cdef intp s
+    for s in range(batch.n_segments):
+        longest = max(longest, <int>(batch.offsets[s + 1] - batch.offsets[s]))
+    return longest
 
 
 cdef inline void fold_with(op_t* op, const Batch* batch, work_t* out) noexcept nogil:
@@ -270,7 +265,7 @@ cdef inline void fold_with(op_t* op, const Batch* batch, work_t* out) noexcept n
             return
     if batch.lane.width > 1:
         fold_rows(op, <Native*>NULL, batch, out)
-    elif n_terms <= 5 * batch.n_segments and not has_long_run(batch, 8 * MAX_CHAIN):
+    elif n_terms <= 5 * batch.n_segments and longest_run(batch) <= 8 * MAX_CHAIN:
         fold_runs(op, <Columns8*>NULL, batch, out)
     elif n_terms <= 12 * batch.n_segments:
         fold_runs(op, <Columns16*>NULL, batch, out)
