@@ -89,7 +89,7 @@ def _is_tracked(value: Any) -> bool:
     if not isinstance(value, Tensor):
         return False
     if unpack_dual(value).tangent is not None:
-        raise RuntimeError("sparsekit.torch does not support forward-mode differentiation")
+        raise NotImplementedError("sparsekit.torch does not support forward-mode differentiation")
     return value.requires_grad and torch.is_grad_enabled()
 
 

@@ -219,7 +219,7 @@ def test_double_backward_is_refused():
 def test_forward_mode_is_refused():
     with torch.autograd.forward_ad.dual_level():
         x = torch.autograd.forward_ad.make_dual(torch.ones(6), torch.ones(6))
-        with pytest.raises(RuntimeError, match="forward-mode"):
+        with pytest.raises(NotImplementedError, match="forward-mode"):
             skt.segment_sum(x, IDS)
 
 

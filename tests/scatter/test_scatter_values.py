@@ -81,3 +81,9 @@ def test_a_memory_map_is_written_through(tmp_path):
     assert sk.scatter_nd_add(target, [[1, 0]], [3]) is target
     target.flush()
     assert np.fromfile(tmp_path / "target", "f4").tolist() == [0, 0, 3, 0]
+
+
+def test_two_small_updates_of_a_small_target_are_not_lost():
+    target = np.float32([2**24])
+    sk.scatter_nd_add(target, [[0], [0]], np.float32([1, 1]))
+    assert target[0] == 2**24 + 2
