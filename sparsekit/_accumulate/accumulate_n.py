@@ -16,7 +16,6 @@ from sparsekit._core.arguments import (
     check_shape,
 )
 from sparsekit._core.dtypes import family, native, wide_dtype
-from sparsekit._core.memory import allocate
 from sparsekit._core.typing import DType, Shape
 from sparsekit._engine.reducing import reduce
 from sparsekit._segment.slices import IndexedSlices
@@ -27,12 +26,22 @@ _MIN_PENDING_ENTRIES = 2**16
 _MAX_COPIED_BYTES = 2**24  # larger inputs in awkward layouts are added one at a time
 
 
+def _check_iterable(inputs: Any) -> None:
+    if hasattr(inputs, "shape"):
+        raise ValueError(
+            "inputs is a single array; expected a list or other iterable of arrays. "
+            "To sum along an axis, use its .sum()"
+        )
+    if not isinstance(inputs, Iterable):
+        raise TypeError(f"inputs is a {type(inputs).__name__}; expected an iterable of arrays")
+
+
 def _read(item: Any, number: int) -> Any:
-    is_sparse = isinstance(item, SparseTensor | IndexedSlices)
-    return item if is_sparse else as_array(item, f"inputs[{number}]")
+    is_ready = type(item) is np.ndarray or isinstance(item, SparseTensor | IndexedSlices)
+    return item if is_ready else as_array(item, f"inputs[{number}]")
 
 
-def _alike(kind: type[Any], shape: Shape, dtype: DType, rest: Iterator[Any]) -> Iterator[Any]:
+def _alike(kind: type[Any], shape: Shape, dtype: DType, rest: Iterable[Any]) -> Iterator[Any]:
     """Check the inputs after the first, of which it keeps no hold."""
     for number, given in enumerate(rest, 1):
         item = _read(given, number)
@@ -41,7 +50,8 @@ def _alike(kind: type[Any], shape: Shape, dtype: DType, rest: Iterator[Any]) -> 
                 f"inputs[{number}] is a {type(item).__name__}; expected a {kind.__name__}, "
                 "like the first"
             )
-        check_shape(item, shape, f"inputs[{number}]", "like the first")
+        if item.shape != shape:
+            check_shape(item, shape, f"inputs[{number}]", "like the first")
         if native(item.dtype) != dtype:
             raise ValueError(
                 f"inputs[{number}] has dtype {item.dtype}; expected {dtype}, like the first"
@@ -98,13 +108,9 @@ def accumulate_n(
     >>> sk.accumulate_n(np.full(2, i) for i in range(5))
     array([10, 10])
     """
-    if hasattr(inputs, "shape"):
-        raise ValueError(
-            "inputs is a single array; expected a list or other iterable of arrays. "
-            "To sum along an axis, use its .sum()"
-        )
-    if not isinstance(inputs, Iterable):
-        raise TypeError(f"inputs is a {type(inputs).__name__}; expected an iterable of arrays")
+    is_listed = isinstance(inputs, (list, tuple))
+    if not is_listed:
+        _check_iterable(inputs)
     iterator = iter(inputs)
     for given in iterator:
         first = _read(given, 0)
@@ -113,22 +119,22 @@ def accumulate_n(
         raise ValueError("inputs is empty; expected at least one array")
     dtype = native(first.dtype)
     family(dtype, "inputs[0]")
-    check_partial_shape(first.shape, as_partial_shape(shape, "shape"), "inputs[0]")
+    if shape is not None:
+        check_partial_shape(first.shape, as_partial_shape(shape, "shape"), "inputs[0]")
     if tensor_dtype is not None and native(as_dtype(tensor_dtype, "tensor_dtype")) != dtype:
         raise TypeError(
             f"inputs[0] has dtype {dtype}; expected {np.dtype(tensor_dtype)}, the tensor_dtype"
         )
 
-    items = itertools.chain(iter([first]), _alike(type(first), first.shape, dtype, iterator))
+    listed = (first, *iterator) if is_listed and type(first) is np.ndarray else ()
+    if listed and (out := sum_arrays(listed, dtype)) is not None:
+        return out
+    rest = _alike(type(first), first.shape, dtype, listed[1:] or iterator)
+    items = itertools.chain(iter([first]), rest)
     if isinstance(first, SparseTensor):
-        return _sum_tensors(items, dtype, streams=not isinstance(inputs, list | tuple))
-    if isinstance(first, np.ndarray) and isinstance(inputs, list | tuple):
-        out = allocate(first.shape, dtype)
-        if sum_arrays([first, *inputs[1:]], out):
-            return out
-        if len(inputs) * first.nbytes <= _MAX_COPIED_BYTES:
-            sum_arrays([clean(item, dtype) for item in items], out)
-            return out
+        return _sum_tensors(items, dtype, streams=not is_listed)
+    if listed and len(listed) * first.nbytes <= _MAX_COPIED_BYTES:
+        return sum_arrays(tuple([clean(item, dtype) for item in items]), dtype)
     total: Any = (RowsTotal if isinstance(first, IndexedSlices) else DenseTotal)(first.shape, dtype)
     del first, given
     for item in items:

@@ -88,6 +88,8 @@ class _Accumulator(abc.ABC, Generic[Given, Taken]):
         """Return an empty total."""
 
     def _cast(self, values: Array) -> Array:
+        if values.dtype == self._dtype:
+            return values
         if family(values.dtype, "grad") > REAL:
             raise TypeError(f"grad has dtype {values.dtype}; expected real values")
         return rounded(values, self._dtype)
@@ -126,7 +128,8 @@ class _Accumulator(abc.ABC, Generic[Given, Taken]):
             if not self._held():
                 self._total = self._new_total(gradient.shape)
             check_shape(gradient, self._total.shape, "grad", "like the others of this round")
-            self._changed.notify_all()  # first, so that Ctrl-C cannot come between the two
+            if self._takers:  # first, so that Ctrl-C cannot come between the two
+                self._changed.notify_all()
             self._total.add(gradient)
         return True
 

@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsekit._core.dtypes import FLOAT32, native, part_dtype, wide_dtype, work_dtype
-from sparsekit._core.errors import OVERFLOW, raise_overflow
+from sparsekit._core.errors import DECLINED, OVERFLOW, raise_overflow
 from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType, Shape
-from sparsekit._engine import layout, moving
+from sparsekit._engine import moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import reduce
-from sparsekit._kernels import entrywise, grouped, terms
+from sparsekit._kernels import arrays
 from sparsekit._kernels.index import Index
-from sparsekit._kernels.results import Results
 from sparsekit._segment.slices import IndexedSlices
 
 _MAX_NARROW_TERMS = 48  # summed in float32 before they join the float64 total
@@ -22,32 +21,19 @@ _MIN_BUFFER_BYTES = 2**20
 _ROOMY_BYTES = 2**25  # only the rows themselves can call for a larger buffer
 
 
-def sum_arrays(arrays: list[Array], out: Array, divisor: int = 1) -> bool:
-    """Write the sum of arrays to `out` in one pass.
-
-    Return False, with nothing written, unless all are clean arrays of one shape and dtype.
-    """
-    flat = layout.as_real(out.reshape(1, -1))
-    dtype = arrays[0].dtype
-    source = terms.stacked(arrays, work_dtype("sum", dtype, out.dtype), part_dtype(dtype))
-    if source is not None and out.size:
-        divisors = None if divisor == 1 else np.array([divisor], float)
-        results = Results(flat, "sum", divisors=divisors)
-        if grouped.reduce(source, np.array([0, len(arrays)], np.intp), results) & OVERFLOW:
-            raise_overflow(out.dtype)
-    return source is not None
+def sum_arrays(addends: tuple[Array, ...], dtype: DType, divisor: int = 1) -> Array | None:
+    """Sum arrays in one pass, or return None unless all are clean, and of one shape and dtype."""
+    out = allocate(addends[0].shape, dtype)
+    status = arrays.sum_into(out, addends, work_dtype("sum", addends[0].dtype, dtype), divisor)
+    if status & OVERFLOW:
+        raise_overflow(dtype)
+    return None if status & DECLINED else out
 
 
 def clean(array: Array, dtype: DType) -> Array:
     """Return `array` as `sum_arrays` needs it, copying only if it is not so already."""
     array = np.asarray(array, dtype, order="C")
     return array if array.flags.aligned else array.copy()
-
-
-def _flat(array: Array) -> Array:
-    return (
-        layout.as_real(array.reshape(-1)).reshape(-1) if array.dtype.kind == "c" else array.ravel()
-    )
 
 
 class DenseTotal:
@@ -63,27 +49,26 @@ class DenseTotal:
         self._earlier: Array | None = None
 
     def add(self, array: Array) -> None:
-        addend, recent = _flat(array), _flat(self._recent)
+        addend = clean(array, self.dtype)
         if self._is_narrow and self._n_recent == _MAX_NARROW_TERMS:
             self._flush()
         # Counts change before a kernel runs, since Ctrl-C takes effect when it returns.
         self.count += 1
         self._n_recent += 1
-        entrywise.add_into(recent, addend, self._n_recent == 1)
+        arrays.add_into(self._recent, addend, self._n_recent == 1)
 
     def _flush(self) -> Array:
         if self._earlier is None:
             self._earlier = allocate(self.shape, wide_dtype(self.dtype), np.zeros)
-        earlier, recent = _flat(self._earlier), _flat(self._recent)
         if self._n_recent:
             self._n_recent = 0
-            entrywise.add_into(earlier, recent, False)
+            arrays.add_into(self._earlier, self._recent, False)
         return self._earlier
 
     def result(self, reduction: str) -> Array:
-        out = allocate(self.shape, self.dtype)
         total = self._recent if self._earlier is None else self._flush()
-        sum_arrays([total], out, self.count if reduction == "mean" else 1)
+        out = sum_arrays((total,), self.dtype, self.count if reduction == "mean" else 1)
+        assert out is not None
         return out
 
 

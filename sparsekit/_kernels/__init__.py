@@ -20,6 +20,7 @@ except ModuleNotFoundError as error:
 _MODULES = (
     *("pool", "flags", "tables", "index", "keys", "terms", "results", "partition", "sorting"),
     *("totals", "direct", "immediate", "tiles", "grouped", "entrywise", "move", "select", "merge"),
+    "arrays",
 )
 
 

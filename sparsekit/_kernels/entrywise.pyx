@@ -1,4 +1,4 @@
-"""Kernels with one result per entry: transformed terms, running totals, dot products, sums."""
+"""Kernels with one result per entry: transformed terms, running totals, dot products."""
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
@@ -12,7 +12,6 @@ from sparsekit._kernels.common cimport (
     GRAIN,
     MAX_WIDTH,
     OK,
-    Kind,
     ceil_div,
     intp,
     prefetch_bytes,
@@ -23,7 +22,7 @@ from sparsekit._kernels.common cimport (
 from sparsekit._kernels.index cimport Index, Keys, follow_keys, load_keys
 from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, run, slot, workers_for
 from sparsekit._kernels.reducers cimport PROD, SUM, Op
-from sparsekit._kernels.results cimport absorb, fill_identity
+from sparsekit._kernels.results cimport fill_identity
 from sparsekit._kernels.streams cimport CHUNK, follow, prefetch_chunk
 from sparsekit._kernels.tables cimport (
     Lane,
@@ -32,9 +31,7 @@ from sparsekit._kernels.tables cimport (
     address,
     count_lanes,
     describe,
-    is_plain_block,
     lane_at,
-    load,
     store,
 )
 from sparsekit._kernels.terms cimport (
@@ -55,7 +52,6 @@ cnp.import_array()
 
 cdef enum:
     N_CHAINS = 16  # so that none sums more than 32 float32 terms of a lane
-    ADD_GRAIN = 4 * GRAIN  # less is likely to be in the cache of the caller, who just made it
 
 cdef struct Map:
     const Source* source
@@ -279,41 +275,3 @@ def dot_products(Terms left not None, Terms right not None, cnp.ndarray out not 
     )
     assert job.n_heads and width % job.n_heads == 0
     return run(dot_task, &job, ceil_div(n, job.piece_length))
-
-
-cdef struct Addition:
-    Table total, addend
-    bint begins
-
-
-cdef int add_task(void* context, intp task, intp worker) noexcept nogil:
-    cdef const Addition* job = <Addition*>context
-    cdef uint64_t buffer[BLOCK]
-    cdef Kind kind = job.total.kind
-    cdef Lane lane = Lane(0, 0, 1)
-    cdef intp n, start = task * ADD_GRAIN, stop = min(start + ADD_GRAIN, job.total.n_rows)
-    cdef bint is_plain = is_plain_block(&job.addend, lane, kind)
-    cdef char* total
-    while start < stop:
-        n = stop - start if is_plain else min(<intp>BLOCK, stop - start)
-        total = address(&job.total, lane, start)
-        if job.begins:
-            load(&job.addend, lane, Rows(start, NULL, n), kind, total)
-        elif is_plain:
-            absorb(SUM, kind, total, address(&job.addend, lane, start), n)
-        else:
-            load(&job.addend, lane, Rows(start, NULL, n), kind, buffer)
-            absorb(SUM, kind, total, buffer, n)
-        start += n
-    return OK
-
-
-def add_into(cnp.ndarray total not None, cnp.ndarray addend not None, bint begins):
-    """Add to the 1-D `total`, a C array of a work type, or overwrite it if the sum `begins`."""
-    cdef Addition job
-    job.begins = begins
-    describe(total, &job.total)
-    describe(addend, &job.addend)
-    assert cnp.PyArray_ISCARRAY(total) and job.total.item_size == work_size(job.total.kind)
-    assert cnp.PyArray_SAMESHAPE(total, addend) and cnp.PyArray_NDIM(total) == 1
-    run(add_task, &job, ceil_div(job.total.n_rows, ADD_GRAIN))

@@ -10,6 +10,11 @@ cdef extern from "intrinsics.h" nogil:
     intp sk_widen_halves(const void* halves, float* floats, intp n)
     intp sk_narrow_floats(void* halves, const float* floats, intp n)
 
+cdef extern from "<fenv.h>" nogil:
+    enum: FE_OVERFLOW
+    int fetestexcept(int flags)
+    int feclearexcept(int flags)
+
 ctypedef struct Half:
     uint16_t bits
 ctypedef struct Bfloat:
@@ -22,6 +27,14 @@ cdef union Single:
 cdef union Double:
     double value
     uint64_t bits
+
+
+cdef inline bint take_overflow_flag() noexcept nogil:
+    """Tell whether this thread's arithmetic has overflowed since this was last asked."""
+    if not fetestexcept(FE_OVERFLOW):
+        return False
+    feclearexcept(FE_OVERFLOW)
+    return True
 
 
 cdef inline uint32_t bits_of(float value) noexcept nogil:

@@ -24,6 +24,7 @@ from sparsekit._kernels.common cimport (
     share,
     work_size,
 )
+from sparsekit._kernels.floats cimport take_overflow_flag
 from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, slot, workers_for
 from sparsekit._kernels.reducers cimport SUM, total_kind
 from sparsekit._kernels.results cimport (
@@ -53,11 +54,6 @@ from sparsekit._kernels.terms cimport (
 from sparsekit._kernels.tiles cimport Batch, fold
 
 cnp.import_array()
-
-cdef extern from "<fenv.h>" nogil:
-    enum: FE_OVERFLOW
-    int fetestexcept(int flags)
-    int feclearexcept(int flags)
 
 cdef enum:
     MIN_CUT = 64  # terms; a cut earlier in a segment is moved to its start
@@ -133,10 +129,7 @@ cdef int fold_batch(
 
 cdef bint has_overflowed(const Job* job) noexcept nogil:
     """Tell whether a partial sum has left the range of float32 since this was last asked."""
-    if job.kind == job.source.work or not fetestexcept(FE_OVERFLOW):
-        return False
-    feclearexcept(FE_OVERFLOW)
-    return True
+    return job.kind != job.source.work and take_overflow_flag()
 
 
 cdef int reduce_widely(

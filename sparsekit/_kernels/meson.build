@@ -7,8 +7,8 @@ directives = [
 # Each file is translated once, and the result is compiled once per CPU build.
 sources = {}
 foreach name : [
-  'cpu', 'direct', 'entrywise', 'flags', 'grouped', 'immediate', 'index', 'keys', 'merge', 'move',
-  'partition', 'pool', 'results', 'select', 'sorting', 'tables', 'terms', 'tiles', 'totals',
+  'arrays', 'cpu', 'direct', 'entrywise', 'flags', 'grouped', 'immediate', 'index', 'keys', 'merge',
+  'move', 'partition', 'pool', 'results', 'select', 'sorting', 'tables', 'terms', 'tiles', 'totals',
 ]
   sources += {
     name: custom_target(
@@ -61,7 +61,7 @@ py.extension_module(
 )
 
 # GCC unrolls short loops before it would vectorise them, and then leaves them scalar.
-has_tiles = ['entrywise', 'flags', 'select', 'tiles', 'totals']
+has_tiles = ['arrays', 'entrywise', 'flags', 'select', 'tiles', 'totals']
 tile_flags = cc.get_id() == 'gcc' ? ['-fdisable-tree-cunrolli'] : []
 # These loops take a cycle or two per item, so the loop's own branch counts.
 has_scalar_loops = [

@@ -11,6 +11,11 @@ from sparsekit._kernels.common cimport FLOAT32, FLOAT64, Kind, work_t
 cdef enum Op:
     SUM, PROD, MIN, MAX
 
+cdef enum:
+    # float32 terms that are added one after another. With 10 additions to join those of a block,
+    # and 5 roundings for weights, divisors and storing, the error stays below 4e-6.
+    MAX_CHAIN = 50
+
 ctypedef struct Sum:
     char unused
 ctypedef struct Prod:

@@ -7,8 +7,6 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t, uintptr_t
 
-import numpy as np
-
 from sparsekit._kernels.common cimport (
     BAD_INDEX,
     BLOCK,
@@ -87,39 +85,6 @@ cdef class Terms:
             describe(references, &source.references)
             assert source.references.n_rows and source.references.width == source.data.width
             assert source.references.n_planes == source.data.n_planes
-
-
-def stacked(list arrays, cnp.dtype work, cnp.dtype item):
-    """Return Terms whose rows are separate arrays, or None unless all have the first one's shape
-    and dtype and are C-contiguous. They are read as items of the dtype `item`.
-
-    They are described as a table whose row numbers are byte distances from the lowest array.
-    """
-    cdef tuple owners = tuple(arrays)
-    cdef cnp.ndarray array, first = owners[0], lowest = first
-    cdef cnp.ndarray distances = np.empty(len(owners), np.intp)
-    cdef intp* distance = <intp*>cnp.PyArray_DATA(distances)
-    cdef intp i
-    for owner in owners:
-        if not cnp.PyArray_CheckExact(owner):
-            return None
-        array = <cnp.ndarray>owner
-        if not (cnp.PyArray_ISCARRAY_RO(array) and cnp.PyArray_SAMESHAPE(array, first)):
-            return None
-        if array.descr is not first.descr and array.descr != first.descr:
-            return None
-        if <size_t>cnp.PyArray_DATA(array) < <size_t>cnp.PyArray_DATA(lowest):
-            lowest = array
-    for i in range(len(owners)):
-        distance[i] = <size_t>cnp.PyArray_DATA(owners[i]) - <size_t>cnp.PyArray_DATA(lowest)
-    cdef Index rows = Index(distances, (INT64_MAX,))
-    cdef Terms terms = Terms(lowest.reshape(1, -1).view(item), work)
-    terms.owners = (owners, rows)
-    terms.source.data.row_stride = 1
-    terms.source.rows = &rows.keys
-    terms.source.length = rows.keys.length
-    terms.source.n_bytes = len(owners) * cnp.PyArray_NBYTES(first)
-    return terms
 
 
 cdef const char* stage_weights(

@@ -22,6 +22,7 @@ from sparsekit._kernels.common cimport (
 )
 from sparsekit._kernels.floats cimport Bfloat, Half, from_bfloat, from_half, sk_widen_halves
 from sparsekit._kernels.reducers cimport (
+    MAX_CHAIN,
     MIN,
     PROD,
     SUM,
@@ -41,11 +42,6 @@ from sparsekit._kernels.reducers cimport (
 )
 from sparsekit._kernels.streams cimport CHUNK, prefetch_chunk
 from sparsekit._kernels.terms cimport ROWS_AHEAD, head_end, heads_of
-
-cdef enum:
-    # float32 terms that are added one after another. With 10 additions to join those of a block,
-    # and 5 roundings for weights, divisors and storing, the error stays below 4e-6.
-    MAX_CHAIN = 50
 
 ctypedef fused tile_t:
     Columns1
