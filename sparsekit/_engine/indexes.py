@@ -36,13 +36,25 @@ def check(index: Index) -> int:
     return status
 
 
+def _write_keys(index: Index, out: Array) -> int:
+    status = keys.convert(index, Index(out, (index.size,)))
+    if status & BAD_INDEX:
+        raise_bad_index(index)
+    return status
+
+
 def flatten(index: Index, out: Array | None = None) -> Array:
     """Return a checked copy of the keys, with -1 for dropped ones."""
     if out is None:
         out = np.empty(len(index), index_dtype(index.size))
-    if keys.convert(index, Index(out, (index.size,))) & BAD_INDEX:
-        raise_bad_index(index)
+    _write_keys(index, out)
     return out
+
+
+def secured(index: Index) -> tuple[Index, bool]:
+    """Return flat keys that are checked and that nobody can change, and whether they are sorted."""
+    out = np.empty(len(index), index_dtype(index.size))
+    return Index(out, (index.size,), index.drop), not _write_keys(index, out) & keys.HAS_FALLS
 
 
 def unflatten(index: Index, shape: Shape) -> tuple[tuple[Array, ...], int]:

@@ -14,7 +14,7 @@ from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._engine import indexes
 from sparsekit._engine.groups import Groups
-from sparsekit._kernels import move, select
+from sparsekit._kernels import keys, move, select
 from sparsekit._kernels.index import Index
 
 _MIN_THREADED_BYTES = 2**19
@@ -78,6 +78,12 @@ def take_rows(array: Array, rows: Array | None) -> Array:
     return array if rows is None else take(array, Index(rows, array.shape[:1]))
 
 
+def _is_worth_thinning(index: Index, rows: Array) -> bool:
+    """Tell whether finding the rows that later ones overwrite costs little beside copying them."""
+    n_bytes = rows.nbytes
+    return n_bytes >= max(_MIN_THREADED_BYTES, 128 * len(rows)) and index.size < min(n_bytes, 2**31)
+
+
 def put(array: Array, index: Index, rows: Array, is_distinct: bool = False) -> None:
     """Write one of `rows`, which have the dtype of `array`, at each key, or nothing if one is
     bad. The last of equal keys wins.
@@ -85,11 +91,15 @@ def put(array: Array, index: Index, rows: Array, is_distinct: bool = False) -> N
     view = flat_view(array, index)
     if view and has_plain_items(view[0]):
         table, index = view
-        if not is_distinct:  # every thread reads all keys, and none may be bad once writing starts
-            index = Index(indexes.flatten(index), (index.size,), index.drop)
         rows = rows.reshape(len(index), *table.shape[1:])
         rows = rows if has_plain_items(rows) else np.ascontiguousarray(rows)
-        if move.put(table, index, rows, is_distinct):
+        is_sorted = False
+        if not is_distinct:  # no key may be bad once writing starts
+            index, is_sorted = indexes.secured(index)
+            if _is_worth_thinning(index, rows):
+                keys.drop_overwritten(index.columns, index.size)
+                index, is_distinct = Index(index.columns, index.limits, True), True
+        if move.put(table, index, rows, is_distinct, is_sorted):
             raise_bad_index(index)
     elif not array.size:
         indexes.check(index)

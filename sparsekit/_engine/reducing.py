@@ -76,7 +76,7 @@ def reduce_into(
     else:
         kernel = grouped.reduce
         offsets, ordered_rows, weights = _in_segment_order(groups, rows, weights)
-        if merge and cells is None:
+        if merge and cells is None and groups.size > groups.length // 2:
             cells, offsets = _without_empty(offsets)
         arguments = Terms(data, work, ordered_rows, weights, transform, references), offsets
 
@@ -113,12 +113,11 @@ def _reduce_immediately(
     out: Array, reduction: str, data: Array, groups: Groups, work: DType, merge: bool
 ) -> bool:
     """Apply the terms straight to `out` if that is fast and accurate, and tell whether it was."""
-    if reduction in ("mean", "sqrt_n") or not strategy.is_immediate(out, work, groups, merge):
+    if not strategy.is_immediate(out, reduction, work, groups, merge):
         return False
-    status = immediate.reduce(Terms(data, work), groups.index, Results(out, reduction, None, merge))
-    if status & BAD_INDEX:
-        raise_bad_index(groups.index)
-    return not status & DECLINED
+    index, is_sorted = indexes.secured(groups.index)
+    results = Results(out, reduction, None, merge)
+    return not immediate.reduce(Terms(data, work), index, is_sorted, results) & DECLINED
 
 
 def _in_segment_order(

@@ -1,5 +1,7 @@
 """Combine rows with the slices of an n-D array that an index names."""
 
+import math
+
 import numpy as np
 
 from sparsekit._core.dtypes import native
@@ -8,20 +10,29 @@ from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._engine import indexes, layout, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import reduce_into
+from sparsekit._kernels import move
 from sparsekit._kernels.index import Index
 
 _SPARSE_FILL = 16  # cells per row beyond which writing only the cells that are hit is cheaper
+_LAZY_BYTES = 2**25  # from here on, zeros cost nothing until they are touched
+_PAGE_BYTES = 4096
 
 
 def allocate_sums(shape: Shape, dtype: DType) -> Array:
-    """Return the array for `sum_into_zeros`. Large zeros cost nothing until they are touched."""
-    return allocate(shape, native(dtype), np.zeros)
+    """Return the array for `sum_into`."""
+    is_large = math.prod(shape) * dtype.itemsize >= _LAZY_BYTES
+    return allocate(shape, native(dtype), np.zeros if is_large else np.empty)
 
 
-def sum_into_zeros(out: Array, index: Index, rows: Array) -> None:
-    """Sum `rows`, a table with one row per key, into the fresh array `out`."""
+def sum_into(out: Array, index: Index, rows: Array) -> None:
+    """Fill `out` with the sums of `rows`, a table with one row per key."""
+    is_sparse = index.size > _SPARSE_FILL * len(index)
+    is_zero = out.nbytes >= _LAZY_BYTES
+    # A page that is read before it is written faults twice, which is worth avoiding if most are.
+    if is_sparse and (not is_zero or out.nbytes < _PAGE_BYTES * 16 * len(index)):
+        move.clear(out, is_zero)
     table = out.reshape(index.size, *rows.shape[1:])
-    reduce_into(table, "sum", rows, Groups(index), merge=index.size > _SPARSE_FILL * len(index))
+    reduce_into(table, "sum", rows, Groups(index), merge=is_sparse)
 
 
 def merge(target: Array, reduction: str, index: Index, rows: Array) -> None:

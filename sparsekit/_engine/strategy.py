@@ -1,5 +1,6 @@
 """Choose how to reduce. The choice never depends on the number of threads, so neither do bits."""
 
+from sparsekit._core.dtypes import INT32, INT64
 from sparsekit._core.typing import Array, DType
 from sparsekit._engine.groups import Groups
 
@@ -27,13 +28,15 @@ def prefers_immediate(width: int, groups: Groups, merge: bool) -> bool:
     return 2 * length < size <= _CACHED_TOTALS // width
 
 
-def is_immediate(out: Array, work: DType, groups: Groups, merge: bool) -> bool:
+def is_immediate(out: Array, reduction: str, work: DType, groups: Groups, merge: bool) -> bool:
     """Tell whether to try applying plain terms straight to `out`, before any other strategy."""
     width = out.shape[-1] if out.ndim > 1 else 1
+    is_int32 = out.dtype == INT32 and work == INT64 and (merge or reduction == "sum")
     return (
         prefers_immediate(width, groups, merge)
         and groups.has_index
-        and out.dtype == work
+        and reduction not in ("mean", "sqrt_n")
+        and (out.dtype == work or is_int32)
         and out.ndim < 3
         and width <= LANE_WIDTH
         and out.flags.c_contiguous

@@ -108,7 +108,7 @@ def _gather(given: dict[str, Any]) -> tuple[Array, Backward]:
 
     def backward(grad: Array, wanted: Collection[str]) -> dict[str, Any]:
         out = scattering.allocate_sums(params.shape, params.dtype)
-        scattering.sum_into_zeros(out, cells, as_update_rows(grad, batch_shape, slice_shape))
+        scattering.sum_into(out, cells, as_update_rows(grad, batch_shape, slice_shape))
         return {"params": out}
 
     return moving.take(params, index, batch_shape), backward

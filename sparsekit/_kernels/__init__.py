@@ -19,8 +19,8 @@ except ModuleNotFoundError as error:
 # Each comes after those that it cimports.
 _MODULES = (
     *("pool", "flags", "tables", "index", "keys", "terms", "results", "partition", "sorting"),
-    *("totals", "direct", "immediate", "tiles", "grouped", "entrywise", "move", "select", "merge"),
-    "arrays",
+    *("claims", "totals", "direct", "immediate", "tiles", "grouped", "entrywise", "move", "select"),
+    *("merge", "arrays"),
 )
 
 

@@ -13,6 +13,7 @@ from sparsekit._kernels.common cimport (
     BLOCK,
     CACHE_LINE,
     DECLINED,
+    FLOAT16,
     FLOAT32,
     FLOAT64,
     GRAIN,
@@ -26,7 +27,7 @@ from sparsekit._kernels.common cimport (
     work_size,
     work_t,
 )
-from sparsekit._kernels.floats cimport take_overflow_flag
+from sparsekit._kernels.floats cimport Half, from_half, sk_widen_halves, take_overflow_flag
 from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, run, slot, workers_for
 from sparsekit._kernels.reducers cimport (
     MAX_CHAIN,
@@ -58,6 +59,7 @@ ctypedef fused stored_t:
     double
     int32_t
     int64_t
+    Half
 
 # The same stretch of several arrays.
 cdef struct Stretch:
@@ -78,13 +80,20 @@ cdef struct Job:
 cdef inline void add_items(
     group_t* group, const stored_t** rows, intp start, intp n, bint begins, work_t* totals
 ) noexcept nogil:
-    cdef work_t held[16]
+    cdef work_t held[32]
+    cdef float widened[32]
     cdef intp c, g
     for c in range(n):
         held[c] = 0 if begins else totals[start + c]
     for g in range(<intp>sizeof(group_t)):
-        for c in range(n):
-            held[c] += <work_t>rows[g][start + c]
+        if stored_t is Half:
+            for c in range(sk_widen_halves(rows[g] + start, widened, n), n):
+                widened[c] = from_half(rows[g][start + c].bits)
+            for c in range(n):
+                held[c] += <work_t>widened[c]
+        else:
+            for c in range(n):
+                held[c] += <work_t>rows[g][start + c]
     for c in range(n):
         totals[start + c] = held[c]
 
@@ -144,6 +153,8 @@ cdef bint add_unstaged(
         add_groups(<double*>NULL, stretch, begins, <double*>totals)
     elif kind == work:  # wrapping sums are the same for both signs
         add_groups(<int64_t*>NULL, stretch, begins, <int64_t*>totals)
+    elif kind == FLOAT16 and work == FLOAT32:
+        add_groups(<Half*>NULL, stretch, begins, <float*>totals)
     elif kind == INT32:
         add_groups(<int32_t*>NULL, stretch, begins, <int64_t*>totals)
     else:

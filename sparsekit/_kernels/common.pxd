@@ -1,6 +1,6 @@
 # Types, sizes and small helpers that every kernel shares.
 
-from libc.stdint cimport int64_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
 
 ctypedef Py_ssize_t intp
 
@@ -38,6 +38,14 @@ ctypedef fused work_t:
     int64_t
     uint64_t
 
+# Terms that go straight to their target may also be int32.
+ctypedef fused number_t:
+    float
+    double
+    int64_t
+    uint64_t
+    int32_t
+
 
 cdef inline intp work_size(Kind work) noexcept nogil:
     return 4 if work == FLOAT32 else 8
@@ -58,18 +66,6 @@ cdef inline uint64_t scrambled(intp key, int n_bits) noexcept nogil:
 cdef inline intp share(intp total, intp part, intp n_parts) noexcept nogil:
     """Return where `part` begins when `total` is cut evenly into `n_parts`."""
     return total // n_parts * part + min(part, total % n_parts)
-
-
-cdef inline intp keep_within(
-    const intp* rows, intp n, intp low, uint64_t span, intp first, intp* kept, intp* positions
-) noexcept nogil:
-    """Keep the `span` rows from `low` on, with their positions from `first`, and count them."""
-    cdef intp i, row, n_kept = 0
-    for i in range(n):
-        row = rows[i]
-        kept[n_kept], positions[n_kept] = row, first + i
-        n_kept += <uint64_t>(row - low) < span
-    return n_kept
 
 
 cdef inline void prefetch_bytes(const void* base, intp offset, intp n_bytes) noexcept nogil:

@@ -99,7 +99,7 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
     cdef Block block = Block(
         totals, False, NULL, &ids[0], 8, 0, lane.width, job.n_copies * n_rows,
         job.totals.stride > CACHED_BYTES, NULL, NULL, NULL, 0,
-        0, 0 if job.source.rows else job.source.data.row_stride, NULL,
+        0, 0 if job.source.rows else job.source.data.row_stride, NULL, False,
     )
     follow_terms(&stage.streams, job.source, lane)
     follow_keys(&stage.streams, job.keys)

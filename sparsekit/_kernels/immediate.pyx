@@ -1,33 +1,32 @@
 """Apply terms straight to a target, one after another: `target[key] op= term`.
 
-Each thread reads all keys and applies those in its own range of rows, so every cell gets its terms
-in their order. That is as accurate as any other way, except for float32 sums, which are declined if
-a cell has many terms or a partial sum could overflow.
+Every cell gets its terms in their order. That is as accurate as any other way, except for 32-bit
+sums. float32 ones are declined if a cell has many terms or a partial sum could overflow. int32 ones
+are undone and declined if a partial sum did.
 """
 
 cimport numpy as cnp
-from libc.stdint cimport int32_t, uint8_t, uint64_t, uintptr_t
+from libc.stdint cimport INT32_MIN, int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memset
 
+from sparsekit._kernels.claims cimport Claim, advance, claim_rows, count_owners
 from sparsekit._kernels.common cimport (
-    BAD_INDEX,
     BLOCK,
     CACHED_BYTES,
     DECLINED,
     FLOAT32,
     GRAIN,
+    INT32,
+    L1_BYTES,
     MAX_WIDTH,
     OK,
-    Kind,
+    OVERFLOW,
     bit_length,
     ceil_div,
     intp,
-    keep_within,
     scrambled,
-    share,
-    work_size,
 )
-from sparsekit._kernels.index cimport Index, Keys, load_keys
+from sparsekit._kernels.index cimport Index, Keys, follow_keys, load_keys
 from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, workers_for
 from sparsekit._kernels.reducers cimport SUM
 from sparsekit._kernels.results cimport Results, Sink, fill_identity, negate
@@ -40,142 +39,180 @@ from sparsekit._kernels.tables cimport (
     load,
     view_or_load,
 )
-from sparsekit._kernels.terms cimport ROWS_AHEAD, Stage, Terms, block_length
+from sparsekit._kernels.terms cimport ROWS_AHEAD, Source, Stage, Terms, block_length, follow_terms
 from sparsekit._kernels.totals cimport Block, add_block
 
 cnp.import_array()
 
+cdef extern from "intrinsics.h" nogil:
+    intp sk_atomic_load(intp* cell)
+    intp sk_atomic_or(intp* cell, intp value)
+
 cdef enum:
     MAX_REPEATS = 60  # roundings in float32 that keep the error below 4e-6
     HUGE_BITS = (127 + 102) << 23  # a smaller float32 cannot carry a finite one to infinity
+    BYTES_AHEAD = 2048  # of terms in sequence
 
 cdef struct Job:
-    const Table* data
+    const Source* source
     const Keys* keys
     const Sink* sink
-    intp* rows  # the checked keys, and -1 for dropped ones
+    bint is_sorted
+    bint negates
+    intp n_owners
     uint8_t* counts  # by a hash of the key, so never too low
     int count_bits
-    intp n_ranges
+    intp piece_length  # of the terms that one task measures
+    intp verdict
 
 
-cdef int check_task(void* context, intp task, intp worker) noexcept nogil:
-    cdef const Job* job = <Job*>context
-    cdef intp start = task * GRAIN, n = min(<intp>GRAIN, job.keys.length - start)
-    return load_keys(job.keys, start, n, -1, job.rows + start)
-
-
-cdef int check_and_count(const Job* job) noexcept nogil:
+cdef int count_repeats(const Job* job) noexcept nogil:
+    cdef intp buffer[MAX_REPEATS + BLOCK]
     cdef uint8_t* counts = job.counts
-    cdef const intp* rows = job.rows
+    cdef int n_bits = job.count_bits
     cdef intp i, n, start = 0
     cdef uint64_t at
-    memset(counts, 0, <intp>1 << job.count_bits)
-    while start < job.keys.length:
-        n = min(<intp>BLOCK, job.keys.length - start)
-        if load_keys(job.keys, start, n, -1, job.rows + start):
-            return BAD_INDEX
-        for i in range(start, start + n):
-            at = scrambled(rows[i], job.count_bits)
-            if counts[at] == MAX_REPEATS:
-                return DECLINED
-            counts[at] += rows[i] >= 0
-        start += n
-    return OK
+    cdef bint is_long = False
+    if not job.is_sorted:
+        memset(counts, 0, <intp>1 << n_bits)
+    while start < job.keys.length and not is_long:
+        n = min(BLOCK + MAX_REPEATS * job.is_sorted, job.keys.length - start)
+        load_keys(job.keys, start, n, -1, buffer)
+        if job.is_sorted:
+            for i in range(MAX_REPEATS, n):
+                is_long |= (buffer[i] == buffer[i - MAX_REPEATS]) & (buffer[i] >= 0)
+        else:
+            for i in range(n):
+                at = scrambled(buffer[i], n_bits)
+                if counts[at] == MAX_REPEATS:
+                    return DECLINED
+                counts[at] += buffer[i] >= 0
+        start += BLOCK
+    return DECLINED if is_long else OK
 
 
-cdef int measure_task(void* context, intp task, intp worker) noexcept nogil:
-    cdef const Job* job = <Job*>context
+cdef int measure_terms(const Table* data, intp start, intp stop) noexcept nogil:
     cdef Stage stage
-    cdef Lane lane = Lane(0, 0, job.data.width)
-    cdef intp i, n, start = share(job.keys.length, task, job.n_ranges)
-    cdef intp stop = share(job.keys.length, task + 1, job.n_ranges)
+    cdef Lane lane = Lane(0, 0, data.width)
+    cdef intp i, n
     cdef const int32_t* bits
     cdef int32_t largest = 0
     while start < stop:
         n = min(block_length(lane.width, FLOAT32), stop - start)
-        bits = <int32_t*>view_or_load(job.data, lane, Rows(start, NULL, n), FLOAT32, stage.values)
+        bits = <int32_t*>view_or_load(data, lane, Rows(start, NULL, n), FLOAT32, stage.values)
         for i in range(n * lane.width):
             largest = max(largest, bits[i] & 0x7FFFFFFF)
         start += n
     return DECLINED if largest >= HUGE_BITS else OK
 
 
-cdef int apply_task(void* context, intp task, intp worker) noexcept nogil:
-    cdef const Job* job = <Job*>context
-    cdef const Sink* sink = job.sink
-    cdef Kind work = sink.out.kind
-    cdef Lane lane = Lane(0, 0, job.data.width)
-    cdef Stage stage
-    cdef intp ids[BLOCK]
-    cdef intp i, n, n_mine, row, start = 0, low = share(job.keys.size, task, job.n_ranges)
-    cdef uint64_t span = share(job.keys.size, task + 1, job.n_ranges) - low
-    cdef bint is_pointed_at = lane.width > 1 and has_plain_rows(job.data, work) and not sink.negate
-    cdef intp capacity = BLOCK if is_pointed_at else block_length(lane.width, work)
-    cdef const char* terms = NULL
-    cdef Rows mine
-    cdef Block block
-    memset(&block, 0, sizeof(Block))
-    block.totals, block.width, block.n_valid = sink.out.data, lane.width, job.keys.size
-    block.id_size, block.is_narrow, block.upcoming = 8, True, <uintptr_t>stage.values
-    block.prefetches = job.keys.size * sink.out.row_stride > CACHED_BYTES
-    if not sink.merge:
-        fill_identity(sink.op, work, sink.out.data + low * sink.out.row_stride, span * lane.width)
-    while start < job.keys.length:
-        n = min(capacity, job.keys.length - start)
-        mine, block.ids = Rows(start, NULL, n), job.rows + start
-        if job.n_ranges > 1 or job.keys.drop:
-            n_mine = keep_within(job.rows + start, n, low, span, start, ids, stage.numbers)
-            mine, block.ids = Rows(0, &stage.numbers[0], n_mine), ids
-        block.n = mine.n
-        if is_pointed_at:
-            block.pointers = stage.pointers
-            for i in range(mine.n):
-                row = mine.numbers[i] if mine.numbers else start + i
-                stage.pointers[i] = job.data.data + row * job.data.row_stride
-            for i in range(ROWS_AHEAD):
-                row = min(start + n + i, job.keys.length - 1)
-                stage.pointers[mine.n + i] = job.data.data + row * job.data.row_stride
-        elif sink.negate:
-            load(job.data, lane, mine, work, stage.values)
-            negate(work, stage.values, mine.n * lane.width)
-            terms = <char*>stage.values
-        else:
-            terms = view_or_load(job.data, lane, mine, work, stage.values)
-        add_block(sink.op, work, terms, block)
-        start += n
+cdef int screen_task(void* context, intp task, intp worker) noexcept nogil:
+    """Count the repeats as the first task, while the others look for huge terms."""
+    cdef Job* job = <Job*>context
+    cdef intp stop = task * job.piece_length
+    if not sk_atomic_load(&job.verdict):
+        sk_atomic_or(&job.verdict, count_repeats(job) if task == 0 else measure_terms(
+            &job.source.data, stop - job.piece_length, min(stop, job.keys.length)
+        ))
     return OK
 
 
-def reduce(Terms terms not None, Index index not None, Results results not None):
-    """Reduce plain terms into a C array of their work type. Any status but 0 writes nothing."""
-    cdef Job job
-    job.data, job.keys, job.sink = &terms.source.data, &index.keys, &results.sink
-    cdef intp n = job.keys.length, width = job.data.width
-    cdef Kind work = terms.source.work
-    assert n == job.data.n_rows and job.keys.size == job.sink.out.n_rows
-    assert width == job.sink.out.width <= MAX_WIDTH and job.data.n_planes == 1
-    assert job.keys.size == 1 or is_plain_block(&job.sink.out, Lane(0, 0, width), work)
-    assert has_plain_rows(&job.sink.out, work)
-    cdef bint may_decline = work == FLOAT32 and job.sink.op == SUM
-    cdef Slots scratch
-    job.count_bits = bit_length(min(n // 2, 8 * job.keys.size) | 255)
-    _scratch = allocate_slots(&scratch, 1, n * sizeof(intp) + (<intp>may_decline << job.count_bits))
-    job.rows, job.counts = <intp*>scratch.data, <uint8_t*>scratch.data + n * sizeof(intp)
-    # Reading the keys is not shared, so threads gain only on what it costs to reach the rows.
-    cdef intp cost = width * work_size(work) // 8
-    if job.keys.size * job.sink.out.row_stride > 2 * CACHED_BYTES:
-        cost += 8
-    job.n_ranges = workers_for(min(2 * cost, n * cost // GRAIN))
-    if not job.sink.merge:
-        job.n_ranges = max(job.n_ranges, workers_for(job.keys.size * width // (4 * GRAIN)))
-    cdef int status
-    with nogil:
-        if may_decline:
-            status = check_and_count(&job)
-            status = status or parallel_for(measure_task, &job, job.n_ranges, job.n_ranges)
+cdef int fill_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Sink* sink = (<Job*>context).sink
+    cdef intp start = task * GRAIN, n = min(<intp>GRAIN, sink.out.n_rows * sink.out.width - start)
+    cdef char* first = sink.out.data + start * sink.out.item_size
+    if sink.op == SUM:
+        memset(first, 0, n * sink.out.item_size)
+    else:
+        fill_identity(sink.op, sink.out.kind, first, n)
+    return OK
+
+
+cdef int stage_terms(const Job* job, Rows rows, void* staged) noexcept nogil:
+    """Load terms as the type of the target, and return whether any did not fit it."""
+    cdef Lane lane = Lane(0, 0, job.source.data.width)
+    cdef intp i, n = rows.n * lane.width
+    cdef int64_t value, misfits = 0
+    load(&job.source.data, lane, rows, job.source.work, staged)
+    if job.negates:
+        negate(job.source.work, staged, n)
+    for i in range(n if job.sink.out.kind == INT32 else 0):
+        value = (<int64_t*>staged)[i]
+        (<int32_t*>staged)[i] = <int32_t>value
+        misfits |= <uint64_t>(value - INT32_MIN) >> 32
+    return OVERFLOW if misfits else OK
+
+
+cdef int apply_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    cdef const Table* data = &job.source.data
+    cdef const Table* out = &job.sink.out
+    cdef Lane lane = Lane(0, 0, data.width)
+    cdef Stage stage
+    cdef Claim claim
+    claim_rows(&claim, job.keys, job.is_sorted, task, job.n_owners)
+    cdef bint is_plain = has_plain_rows(data, out.kind) and not job.negates
+    cdef bint is_viewed = is_plain and is_plain_block(data, lane, out.kind) and not claim.filters
+    cdef bint is_pointed_at = is_plain and lane.width > 1 and not is_viewed
+    cdef intp i, row, capacity = block_length(1 if is_pointed_at else lane.width, job.source.work)
+    cdef const char* terms = <char*>stage.values
+    cdef const intp* positions = &claim.positions[0] if claim.filters else <intp*>NULL
+    cdef int status = OK
+    cdef Block block
+    memset(&block, 0, sizeof(Block))
+    block.totals, block.width, block.n_valid = out.data, lane.width, job.keys.size
+    block.ids, block.id_size, block.ids_go_on = claim.rows, 8, True
+    block.is_narrow, block.upcoming = True, <uintptr_t>terms
+    block.prefetches = out.n_rows * out.row_stride > CACHED_BYTES * (1 if lane.width > 1 else 4)
+    if out.n_rows * out.row_stride > L1_BYTES and not claim.filters:
+        follow_terms(&stage.streams, job.source, lane)
+        follow_keys(&stage.streams, job.keys)
+        block.streams = &stage.streams
+    while advance(&claim, capacity) == OK and claim.n:
+        block.first, block.n = claim.first, claim.n
+        if is_viewed:
+            terms = data.data + claim.first * data.row_stride
+            block.upcoming, block.upcoming_stride = <uintptr_t>terms + BYTES_AHEAD, data.row_stride
+        elif is_pointed_at:
+            block.pointers = stage.pointers
+            for i in range(claim.n + ROWS_AHEAD):
+                row = positions[i] if positions else claim.first + i
+                stage.pointers[i] = <char*>(<uintptr_t>data.data + row * data.row_stride)
         else:
-            status = parallel_for(check_task, &job, ceil_div(n, GRAIN), job.n_ranges)
-        if status == OK:
-            parallel_for(apply_task, &job, job.n_ranges, job.n_ranges)
+            status |= stage_terms(job, Rows(claim.first, positions, claim.n), stage.values)
+        status |= add_block(job.sink.op, out.kind, terms, block)
     return status
+
+
+def reduce(Terms terms not None, Index index not None, bint is_sorted, Results results not None):
+    """Reduce plain terms into a C array of their work type or of int32, and return a status.
+
+    The keys must be valid and private. A merge that is declined leaves the array as it was.
+    """
+    cdef Job job
+    job.source, job.keys, job.sink = &terms.source, &index.keys, &results.sink
+    cdef const Table* out = &job.sink.out
+    cdef intp n = job.keys.length, width = out.width
+    assert n == job.source.data.n_rows and job.keys.size == out.n_rows
+    assert width == job.source.data.width <= MAX_WIDTH and job.source.data.n_planes == 1
+    assert cnp.PyArray_IS_C_CONTIGUOUS(results.owners[0])
+    assert out.kind == job.source.work or out.kind == INT32 and (job.sink.merge or job.sink.op == SUM)
+    job.is_sorted, job.negates, job.verdict = is_sorted, job.sink.negate, OK
+    job.n_owners = count_owners(job.keys, is_sorted, width * out.item_size)
+    job.piece_length = ceil_div(GRAIN, width)
+    cdef intp n_screens = 0, n_fills = 0 if job.sink.merge else ceil_div(out.n_rows * width, GRAIN)
+    cdef Slots scratch
+    if out.kind == FLOAT32 and job.sink.op == SUM:
+        n_screens = 1 + ceil_div(n, job.piece_length)
+        job.count_bits = bit_length(min(n // 4, 8 * job.keys.size) | 255)
+        _scratch = allocate_slots(&scratch, 1, <intp>(not is_sorted) << job.count_bits)
+        job.counts = <uint8_t*>scratch.data
+    cdef intp n_workers = workers_for(max(job.n_owners, (n_screens + n_fills) // 4))
+    with nogil:
+        parallel_for(screen_task, &job, n_screens, n_workers)
+        if job.verdict == OK:
+            parallel_for(fill_task, &job, n_fills, n_workers)
+            if parallel_for(apply_task, &job, job.n_owners, job.n_owners):
+                job.negates, job.verdict = not job.negates, DECLINED
+                parallel_for(apply_task, &job, job.n_owners, job.n_owners)
+    return job.verdict

@@ -7,6 +7,7 @@ from sparsekit._kernels.common cimport (
     BAD_INDEX,
     BLOCK,
     GRAIN,
+    INT32,
     INT64,
     OK,
     bit_length,
@@ -18,7 +19,7 @@ from sparsekit._kernels.common cimport (
 from sparsekit._kernels.flags cimport find_set
 from sparsekit._kernels.index cimport Axis, Index, Keys, id_t, load_keys, plain_ids, read_once
 from sparsekit._kernels.pool cimport run
-from sparsekit._kernels.tables cimport Lane, Rows, Table, describe, load, store
+from sparsekit._kernels.tables cimport Lane, Rows, Table, describe, is_plain_block, load, store
 
 cnp.import_array()
 
@@ -95,6 +96,16 @@ def looks_sorted(Index index):
     return True
 
 
+cdef inline void write_column(const Table* out, intp start, intp* values, intp n) noexcept nogil:
+    cdef int32_t* narrow = <int32_t*>out.data + start
+    cdef intp i
+    if is_plain_block(out, Lane(0, 0, 1), INT32):  # they fit, which `store` would check
+        for i in range(n):
+            narrow[i] = <int32_t>values[i]
+    else:
+        store(out, Lane(0, 0, 1), Rows(start, NULL, n), INT64, values)
+
+
 cdef int write_coordinates(void* state, intp start, intp* keys, intp n) noexcept nogil:
     cdef const Keys* out = <Keys*>state
     cdef intp remainders[BLOCK]
@@ -122,9 +133,9 @@ cdef int write_coordinates(void* state, intp start, intp* keys, intp n) noexcept
                 quotient = <uint64_t>keys[i] // limit
                 remainders[i] = keys[i] - quotient * limit
                 keys[i] = quotient
-        store(&axis.coordinates, Lane(0, 0, 1), Rows(start, NULL, n), INT64, remainders)
+        write_column(&axis.coordinates, start, remainders, n)
     if out.n_axes:
-        store(&out.axes.coordinates, Lane(0, 0, 1), Rows(start, NULL, n), INT64, keys)
+        write_column(&out.axes.coordinates, start, keys, n)
     return status
 
 
@@ -135,6 +146,21 @@ def convert(Index index, Index out):
     """
     assert out.keys.length == index.keys.length and (out.keys.size or out.keys.n_axes == 1)
     return visit_keys(index, -1, write_coordinates, &out.keys)
+
+
+def drop_overwritten(cnp.ndarray keys not None, intp size):
+    """In private int32 keys below `size`, make -1 of each one that comes again later."""
+    cdef cnp.npy_intp n_bytes = size // 8 + 1
+    cdef cnp.ndarray owner = cnp.PyArray_ZEROS(1, &n_bytes, cnp.NPY_UINT8, 0)
+    cdef uint8_t* seen = <uint8_t*>cnp.PyArray_DATA(owner)
+    cdef int32_t* key = <int32_t*>cnp.PyArray_DATA(keys)
+    cdef intp i, place, n = len(keys)
+    assert cnp.PyArray_ISCARRAY(keys) and cnp.PyArray_ITEMSIZE(keys) == 4
+    with nogil:
+        for i in range(n - 1, -1, -1):
+            place = key[i] + 1  # a dropped key has a flag too
+            key[i] |= -(seen[place >> 3] >> (place & 7) & 1)
+            seen[place >> 3] |= 1 << (place & 7)
 
 
 cdef int write_changes(void* state, intp start, intp* keys, intp n) noexcept nogil:

@@ -7,8 +7,9 @@ directives = [
 # Each file is translated once, and the result is compiled once per CPU build.
 sources = {}
 foreach name : [
-  'arrays', 'cpu', 'direct', 'entrywise', 'flags', 'grouped', 'immediate', 'index', 'keys', 'merge',
-  'move', 'partition', 'pool', 'results', 'select', 'sorting', 'tables', 'terms', 'tiles', 'totals',
+  'arrays', 'claims', 'cpu', 'direct', 'entrywise', 'flags', 'grouped', 'immediate', 'index', 'keys',
+  'merge', 'move', 'partition', 'pool', 'results', 'select', 'sorting', 'tables', 'terms', 'tiles',
+  'totals',
 ]
   sources += {
     name: custom_target(
@@ -65,8 +66,8 @@ has_tiles = ['arrays', 'entrywise', 'flags', 'select', 'tiles', 'totals']
 tile_flags = cc.get_id() == 'gcc' ? ['-fdisable-tree-cunrolli'] : []
 # These loops take a cycle or two per item, so the loop's own branch counts.
 has_scalar_loops = [
-  'entrywise', 'immediate', 'index', 'keys', 'move', 'merge', 'partition', 'select', 'sorting',
-  'terms',
+  'claims', 'entrywise', 'immediate', 'index', 'keys', 'move', 'merge', 'partition', 'select',
+  'sorting', 'terms',
 ]
 
 builds = {'baseline': []}

@@ -1,9 +1,16 @@
 """Move items without looking at them: from a table, to a table, or all of them."""
 
 cimport numpy as cnp
-from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
+from sparsekit._kernels.claims cimport (
+    KEYS_AHEAD,
+    Claim,
+    advance,
+    claim_rows,
+    claim_stretch,
+    count_owners,
+)
 from sparsekit._kernels.common cimport (
     BAD_INDEX,
     BLOCK,
@@ -14,82 +21,76 @@ from sparsekit._kernels.common cimport (
     OK,
     ceil_div,
     intp,
-    keep_within,
-    prefetch_bytes,
-    share,
 )
-from sparsekit._kernels.index cimport Index, Keys, follow_keys, load_keys
-from sparsekit._kernels.items cimport Items, copy_items, items_from, items_of
-from sparsekit._kernels.pool cimport run, workers_for
+from sparsekit._kernels.index cimport Index, Keys, follow_keys
+from sparsekit._kernels.items cimport Items, copy_items, copy_prefetching, items_from, items_of
+from sparsekit._kernels.pool cimport run
 from sparsekit._kernels.streams cimport CHUNK, Streams, follow, prefetch_chunk
 
 cnp.import_array()
 
 cdef enum:
-    BYTES_AHEAD = 2048
+    BYTES_AHEAD = 8192
     COPY_BYTES = 8 * GRAIN
+    PAGE_BYTES = 4096
 
 cdef struct Indexed:
     const Keys* keys
     Items table
     Items entries
     intp n_tasks
-    bint is_distinct
+    intp ahead  # items; 0 if the table is cached
+    bint is_distinct, is_sorted
     Streams streams
 
 
-cdef void copy_prefetching(
-    const Indexed* job, intp position, const intp* rows, Items entries, const intp* at, intp n
+cdef void copy_some(
+    Items out, const intp* to, Items source, const intp* at, intp n, intp ahead
 ) noexcept nogil:
-    """Copy `entries[at]` to `table[rows]`, or without `at` the other way, while later rows load.
+    if ahead:
+        copy_prefetching(out, to, source, at, n, ahead)
+    else:
+        copy_items(out, to, source, at, n)
 
-    `position` is that of the next block of keys.
-    """
-    cdef Items table = job.table
-    cdef intp i, length, start = 0, step = CHUNK, n_ahead = 0, n_fetched = 0
-    cdef intp n_bytes = min(table.size, <intp>BYTES_AHEAD)
-    if job.keys.size * table.size <= L1_BYTES:
-        step = n
-    elif job.keys.size * table.size > CACHED_BYTES and (table.size > 32 or at):
-        # Loads of small items overlap by themselves; stores and long rows do not.
-        step, n_ahead = 16 if table.size <= 32 else 4, 2 + BYTES_AHEAD // (table.size + CACHE_LINE)
-    while start < n:
-        length = min(step, n - start)
-        if start % CHUNK == 0:
-            prefetch_chunk(&job.streams, position + start)
-        if n_ahead:
-            for i in range(n_fetched, min(start + length + n_ahead, n)):
-                prefetch_bytes(table.data, rows[i] * table.stride, n_bytes)
-            n_fetched = start + length + n_ahead
-        if at:
-            copy_items(table, rows + start, entries, at + start, length)
+
+cdef void copy_block(const Indexed* job, const Claim* claim, bint puts) noexcept nogil:
+    """Copy the block's entries to their rows of the table, or the other way."""
+    cdef Items entries
+    cdef const intp* positions = NULL
+    cdef intp n, start = 0, step = CHUNK if job.keys.size * job.table.size > L1_BYTES else claim.n
+    while start < claim.n:
+        n = min(step, claim.n - start)
+        if claim.filters:
+            entries, positions = job.entries, claim.positions + start
         else:
-            copy_items(items_from(entries, start), NULL, table, rows + start, length)
-        start += length
+            entries = items_from(job.entries, claim.first + start)
+            prefetch_chunk(&job.streams, claim.unread + start)
+        if puts:
+            copy_some(job.table, claim.rows + start, entries, positions, n, job.ahead)
+        else:
+            copy_some(entries, positions, job.table, claim.rows + start, n, job.ahead)
+        start += n
 
 
 cdef int take_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Indexed* job = <Indexed*>context
-    cdef intp rows[BLOCK]
+    cdef Claim claim
     cdef intp dropped[BLOCK + 1]
-    cdef intp start = share(job.keys.length, task, job.n_tasks)
-    cdef intp i, n, n_dropped, stop = share(job.keys.length, task + 1, job.n_tasks)
-    cdef Items out
-    while start < stop:
-        n, n_dropped = min(<intp>BLOCK, stop - start), 0
-        if load_keys(job.keys, start, n, -1, rows):
-            return BAD_INDEX
-        for i in range(n if job.keys.drop else 0):
-            dropped[n_dropped] = i
-            n_dropped += rows[i] < 0
-            rows[i] = max(rows[i], 0)
-        out = items_from(job.entries, start)
+    cdef intp i, n_dropped
+    claim_stretch(&claim, job.keys, task, job.n_tasks)
+    while advance(&claim, BLOCK) == OK:
+        if claim.n == 0:
+            return OK
+        n_dropped = 0
+        for i in range(claim.n if job.keys.drop else 0):
+            dropped[n_dropped] = claim.first + i
+            n_dropped += claim.rows[i] < 0
+            claim.rows[i] = max(claim.rows[i], 0)
         if job.keys.size:
-            copy_prefetching(job, start + n, rows, out, NULL, n)
+            copy_block(job, &claim, False)
         for i in range(n_dropped):
-            memset(out.data + dropped[i] * out.size, 0, out.size)
-        start += n
-    return OK
+            memset(job.entries.data + dropped[i] * job.entries.size, 0, job.entries.size)
+    return BAD_INDEX
 
 
 cdef Indexed start_job(cnp.ndarray table, Index index, cnp.ndarray entries) except *:
@@ -101,6 +102,10 @@ cdef Indexed start_job(cnp.ndarray table, Index index, cnp.ndarray entries) exce
     assert len(table) == job.keys.size and len(entries) == job.keys.length
     assert job.table.size == job.entries.size
     job.n_tasks = min(job.keys.length, 1 + job.keys.length * (job.table.size + 16) // (8 * GRAIN))
+    # The CPU overlaps accesses to small items by itself, as long as they are in the L3 cache.
+    job.ahead = min(<intp>KEYS_AHEAD, 2 + BYTES_AHEAD // (job.table.size + CACHE_LINE))
+    if job.keys.size * job.table.size <= (1 if job.table.size > 32 else 8) * CACHED_BYTES:
+        job.ahead = 0
     return job
 
 
@@ -112,40 +117,33 @@ def take(cnp.ndarray table not None, Index index not None, cnp.ndarray out not N
 
 
 cdef int put_task(void* context, intp task, intp worker) noexcept nogil:
-    """Read all keys and write those in one range of rows, so that the last write always wins.
-
-    Distinct keys are simply shared out.
-    """
     cdef const Indexed* job = <Indexed*>context
-    cdef intp rows[BLOCK]
-    cdef intp at[BLOCK]
-    cdef intp n, n_mine, start = 0, stop = job.keys.length, low = 0
-    cdef uint64_t span = job.keys.size
+    cdef Claim claim
     if job.is_distinct:
-        start, stop = share(stop, task, job.n_tasks), share(stop, task + 1, job.n_tasks)
+        claim_stretch(&claim, job.keys, task, job.n_tasks)
+        claim.filters = job.keys.drop
     else:
-        low = share(job.keys.size, task, job.n_tasks)
-        span = share(job.keys.size, task + 1, job.n_tasks) - low
-    while start < stop:
-        n = min(<intp>BLOCK, stop - start)
-        if load_keys(job.keys, start, n, -1, rows):
-            return BAD_INDEX
-        n_mine = keep_within(rows, n, low, span, 0, rows, at)
-        copy_prefetching(job, start + n, rows, items_from(job.entries, start), at, n_mine)
-        start += n
-    return OK
+        claim_rows(&claim, job.keys, job.is_sorted, task, job.n_tasks)
+    while advance(&claim, BLOCK) == OK:
+        if claim.n == 0:
+            return OK
+        copy_block(job, &claim, True)
+    return BAD_INDEX
 
 
 def put(
     cnp.ndarray table not None, Index index not None, cnp.ndarray entries not None,
-    bint is_distinct=False,
+    bint is_distinct=False, bint is_sorted=False,
 ):
-    """Do `table[index] = entries` and return a status. A bad key leaves the table part written."""
+    """Do `table[index] = entries` and return a status. The last of equal keys wins.
+
+    A bad key leaves the table part written.
+    """
     cdef Indexed job = start_job(table, index, entries)
     assert cnp.PyArray_ISWRITEABLE(table)
-    job.is_distinct = is_distinct
+    job.is_distinct, job.is_sorted = is_distinct, is_sorted
     if not is_distinct:
-        job.n_tasks = workers_for(job.n_tasks)
+        job.n_tasks = count_owners(job.keys, is_sorted, job.table.size)
     return run(put_task, &job, job.n_tasks)
 
 
@@ -168,3 +166,28 @@ def copy(cnp.ndarray source not None, cnp.ndarray out not None):
     assert cnp.PyArray_IS_C_CONTIGUOUS(source) and cnp.PyArray_IS_C_CONTIGUOUS(out)
     assert cnp.PyArray_NBYTES(source) == job.n_bytes
     run(copy_task, &job, ceil_div(job.n_bytes, COPY_BYTES))
+
+
+cdef struct Clearing:
+    char* data
+    intp n_bytes
+    bint is_zero
+
+
+cdef int clear_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Clearing* job = <Clearing*>context
+    cdef char* first = job.data + task * COPY_BYTES
+    cdef intp page, n_bytes = min(<intp>COPY_BYTES, job.n_bytes - task * COPY_BYTES)
+    if job.is_zero:
+        for page in range(ceil_div(n_bytes, PAGE_BYTES)):
+            first[page * PAGE_BYTES] = 0
+    else:
+        memset(first, 0, n_bytes)
+    return OK
+
+
+def clear(cnp.ndarray out not None, bint is_zero):
+    """Fill a C array of numbers with zeros. If it `is_zero` already, only fault its pages in."""
+    cdef Clearing job = Clearing(cnp.PyArray_BYTES(out), cnp.PyArray_NBYTES(out), is_zero)
+    assert cnp.PyArray_ISCARRAY(out)
+    run(clear_task, &job, ceil_div(job.n_bytes, COPY_BYTES))

@@ -6,7 +6,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MAX, INT64_MIN, UINT64_MAX, int64_t, uint64_t
 
-from sparsekit._kernels.common cimport FLOAT32, FLOAT64, Kind, work_t
+from sparsekit._kernels.common cimport FLOAT32, FLOAT64, Kind, number_t, work_t
 
 cdef enum Op:
     SUM, PROD, MIN, MAX
@@ -68,7 +68,7 @@ cdef inline work_t identity(op_t* op, const work_t* like) noexcept nogil:
         return <work_t>(INFINITY if op_t is Min else -INFINITY)
 
 
-cdef inline work_t step(op_t* op, work_t total, work_t term) noexcept nogil:
+cdef inline number_t step(op_t* op, number_t total, number_t term) noexcept nogil:
     if op_t is Sum:
         return total + term
     elif op_t is Prod:

@@ -7,7 +7,7 @@ from sparsekit._kernels.streams cimport Streams
 # Terms to be added to the totals that their ids name.
 cdef struct Block:
     char* totals
-    bint is_narrow  # the totals of float32 sums are float32 too
+    bint is_narrow  # the totals of 32-bit sums have 32 bits too
     double* counts  # may be NULL
     const void* ids
     intp id_size  # 4 is for a single column only
@@ -21,5 +21,6 @@ cdef struct Block:
     uintptr_t upcoming  # rows in sequence that are read soon, and are prefetched one per term
     intp upcoming_stride
     const Streams* streams  # NULL if the totals are in the L1 cache
+    bint ids_go_on  # by KEYS_AHEAD, for prefetching
 
 cdef int add_block(Op op, Kind work, const char* terms, Block block) noexcept nogil

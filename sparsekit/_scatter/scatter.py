@@ -74,7 +74,7 @@ def scatter_nd(
     out = scattering.allocate_sums(as_shape(shape, "shape"), values.dtype)
     index, batch_shape = read_coordinates(indices, out.shape, mode, values)
     rows = as_update_rows(values, batch_shape, out.shape[len(index.limits) :])
-    scattering.sum_into_zeros(out, index, rows)
+    scattering.sum_into(out, index, rows)
     return out
 
 

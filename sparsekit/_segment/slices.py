@@ -94,7 +94,7 @@ class IndexedSlices:
         """
         out = scattering.allocate_sums(self._shape, self.dtype)
         index = Index(self._indices, self._shape[:1])
-        scattering.sum_into_zeros(out, index, layout.as_table(self._values))
+        scattering.sum_into(out, index, layout.as_table(self._values))
         return out
 
     def coalesce(self) -> Self:

@@ -86,15 +86,18 @@ def to_dense(self: Storage, default_value: Any = None) -> Array:
     >>> sk.SparseTensor([[1], [1]], [4, 5], (3,)).to_dense(-1)
     array([-1,  9, -1])
     """
-    out = allocate(self.shape, self.dtype, np.zeros)
-    if default_value is not None:
-        out[...] = fit_scalar(default_value, self.dtype, "default_value")
     self._pattern.is_sorted()  # which also finds out whether sorted entries repeat
     is_summed = default_value is None and is_number(self.dtype) and not self._pattern.is_distinct
+    if is_summed:
+        out = scattering.allocate_sums(self.shape, self.dtype)
+    else:
+        out = allocate(self.shape, self.dtype, np.zeros)
+    if default_value is not None:
+        out[...] = fit_scalar(default_value, self.dtype, "default_value")
     tensor = self if is_summed else without_repeats(self)
     index = indexes.cell_index(tensor._pattern.coords, self.shape, tensor.nnz)
     if is_summed:
-        scattering.sum_into_zeros(out, index, tensor._values)
+        scattering.sum_into(out, index, tensor._values)
     else:
         moving.put(out, index, tensor._values, is_distinct=True)
     return out
