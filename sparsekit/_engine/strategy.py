@@ -3,6 +3,7 @@
 from sparsekit._core.dtypes import INT32, INT64
 from sparsekit._core.typing import Array, DType
 from sparsekit._engine.groups import Groups
+from sparsekit._kernels import keys
 
 DIRECT = "direct"  # add each term to its segment's totals, which are in the cache
 PARTITIONED = "partitioned"  # first split the terms into buckets whose totals fit the cache
@@ -18,11 +19,18 @@ _CACHED_TOTALS = 2**20  # of 8 bytes, which two threads can keep in a small L3 c
 _MIN_PARTITIONED = 2**13
 
 
-def prefers_immediate(width: int, groups: Groups, merge: bool) -> bool:
-    """Tell whether segments have too few terms for separate totals to pay."""
+def prefers_immediate(width: int, groups: Groups, merge: bool, is_int32: bool) -> bool:
+    """Tell whether segments have too few terms for separate totals to pay.
+
+    Those pay later for int32, whose totals are wider and whose merges need a dry run.
+    """
     length, size = groups.length, groups.size
+    if is_int32 and (width > _NARROW or merge):
+        return width > 1 or length <= 4 * size
+    if merge and length <= 4 * size and length > SMALL and keys.looks_sorted(groups.index):
+        return True
     if merge and width == 1:
-        return length <= min(size, _CACHED_TOTALS // 2)
+        return length <= min(size, _CACHED_TOTALS) // 2
     if merge or width > _NARROW:
         return length <= 2 * size
     return 2 * length < size <= _CACHED_TOTALS // width
@@ -33,8 +41,8 @@ def is_immediate(out: Array, reduction: str, work: DType, groups: Groups, merge:
     width = out.shape[-1] if out.ndim > 1 else 1
     is_int32 = out.dtype == INT32 and work == INT64 and (merge or reduction == "sum")
     return (
-        prefers_immediate(width, groups, merge)
-        and groups.has_index
+        groups.has_index
+        and prefers_immediate(width, groups, merge, is_int32)
         and reduction not in ("mean", "sqrt_n")
         and (out.dtype == work or is_int32)
         and out.ndim < 3

@@ -18,6 +18,7 @@ cdef enum:
     CACHE_LINE = 64
     CACHED_BYTES = 524288  # a table up to this size stays in the L2 cache without prefetching
     L1_BYTES = 32768
+    MAX_PREFETCHED = 512  # bytes of a row, after which the hardware takes over
     GRAIN = 32768  # items that are worth a task of their own
 
 # What a task returns. The flags of all tasks are or-ed.

@@ -19,7 +19,7 @@ cdef struct Keys:
     intp length
     intp size
     bint drop
-    bint is_packed  # a C array of 2-D or 3-D points, in a shape of under 2**31 cells
+    bint is_packed  # a C array of points with up to 3 axes, in a shape of under 2**31 cells
 
 cdef class Index:
     cdef Keys keys

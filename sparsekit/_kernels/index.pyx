@@ -10,12 +10,13 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport INT32_MAX, UINT32_MAX, int32_t, int64_t, uint32_t, uint64_t
 
 from sparsekit._kernels.common cimport BAD_INDEX, BLOCK, INT32, INT64, OK, intp, sk_forget_memory
-from sparsekit._kernels.reducers cimport Columns2, Columns3
+from sparsekit._kernels.reducers cimport Columns1, Columns2, Columns3
 from sparsekit._kernels.tables cimport Lane, Rows, Table, describe, load
 
 cnp.import_array()
 
 ctypedef fused depth_t:
+    Columns1
     Columns2
     Columns3
 
@@ -53,8 +54,8 @@ cdef class Index:
             self.keys.axes[a].is_narrow = max(self.keys.size, self.keys.axes[a].limit) <= UINT32_MAX
             with cython.overflowcheck(True):
                 self.keys.size = self.keys.size * self.keys.axes[a].limit
-        if not is_tuple and 2 <= n_axes <= 3 and 0 < self.keys.size <= INT32_MAX:
-            self.keys.is_packed = cnp.PyArray_IS_C_CONTIGUOUS(columns)
+        if 1 <= n_axes <= (1 if is_tuple else 3) and 0 < self.keys.size <= INT32_MAX:
+            self.keys.is_packed = cnp.PyArray_IS_C_CONTIGUOUS(columns[0] if is_tuple else columns)
 
     def __dealloc__(self):
         if self.keys.axes != &self.only_axis:
@@ -104,12 +105,13 @@ cdef inline bint load_packed(
 ) noexcept nogil:
     """Flatten the rows of a C array of points, in a shape of under 2**31 cells, in one pass."""
     cdef id_t x, y, z, signs = 0
-    cdef id_t n_x = keys.axes[0].limit, n_y = keys.axes[1].limit
+    cdef id_t n_x = keys.axes[0].limit, n_y = 1 if depth_t is Columns1 else keys.axes[1].limit
     cdef id_t n_z = keys.axes[2].limit if depth_t is Columns3 else 1
     cdef uint32_t key, last = keys.size - 1
     cdef intp i
     for i in range(n):
-        x, y = coordinates[i * sizeof(depth_t)], coordinates[i * sizeof(depth_t) + 1]
+        x = coordinates[i * sizeof(depth_t)]
+        y = 0 if depth_t is Columns1 else coordinates[i * sizeof(depth_t) + 1]
         z = coordinates[i * sizeof(depth_t) + 2] if depth_t is Columns3 else 0
         signs |= x | n_x - 1 - x | y | n_y - 1 - y | z | n_z - 1 - z
         key = (<uint32_t>x * <uint32_t>n_y + <uint32_t>y) * <uint32_t>n_z + <uint32_t>z
@@ -118,6 +120,8 @@ cdef inline bint load_packed(
 
 
 cdef bint load_points(const id_t* coordinates, intp n, const Keys* keys, intp* out) noexcept nogil:
+    if keys.n_axes == 1:
+        return load_packed(<Columns1*>NULL, coordinates, n, keys, out)
     if keys.n_axes == 2:
         return load_packed(<Columns2*>NULL, coordinates, n, keys, out)
     return load_packed(<Columns3*>NULL, coordinates, n, keys, out)

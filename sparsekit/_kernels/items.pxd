@@ -4,7 +4,7 @@ cimport numpy as cnp
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 
-from sparsekit._kernels.common cimport CACHE_LINE, intp, prefetch_bytes, sk_prefetch
+from sparsekit._kernels.common cimport CACHE_LINE, MAX_PREFETCHED, intp, prefetch_bytes, sk_prefetch
 
 cdef extern from "numpy/arrayobject.h":
     bint PyDataType_REFCHK(cnp.dtype dtype)
@@ -40,7 +40,6 @@ ctypedef fused item_t:
 
 cdef enum:
     MAX_CHUNKED = 256  # bytes
-    MAX_PREFETCHED = 512  # bytes of an item, after which the hardware takes over
 
 
 cdef inline Items items_of(cnp.ndarray array) except *:

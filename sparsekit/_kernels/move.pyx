@@ -4,17 +4,16 @@ cimport numpy as cnp
 from libc.string cimport memcpy, memset
 
 from sparsekit._kernels.claims cimport (
-    KEYS_AHEAD,
     Claim,
     advance,
     claim_rows,
     claim_stretch,
     count_owners,
+    rows_ahead,
 )
 from sparsekit._kernels.common cimport (
     BAD_INDEX,
     BLOCK,
-    CACHE_LINE,
     CACHED_BYTES,
     GRAIN,
     L1_BYTES,
@@ -30,7 +29,6 @@ from sparsekit._kernels.streams cimport CHUNK, Streams, follow, prefetch_chunk
 cnp.import_array()
 
 cdef enum:
-    BYTES_AHEAD = 8192
     COPY_BYTES = 8 * GRAIN
     PAGE_BYTES = 4096
 
@@ -61,7 +59,8 @@ cdef void copy_block(const Indexed* job, const Claim* claim, bint puts) noexcept
     while start < claim.n:
         n = min(step, claim.n - start)
         if claim.filters:
-            entries, positions = job.entries, claim.positions + start
+            entries = job.entries
+            positions = claim.positions + start
         else:
             entries = items_from(job.entries, claim.first + start)
             prefetch_chunk(&job.streams, claim.unread + start)
@@ -103,8 +102,8 @@ cdef Indexed start_job(cnp.ndarray table, Index index, cnp.ndarray entries) exce
     assert job.table.size == job.entries.size
     job.n_tasks = min(job.keys.length, 1 + job.keys.length * (job.table.size + 16) // (8 * GRAIN))
     # The CPU overlaps accesses to small items by itself, as long as they are in the L3 cache.
-    job.ahead = min(<intp>KEYS_AHEAD, 2 + BYTES_AHEAD // (job.table.size + CACHE_LINE))
-    if job.keys.size * job.table.size <= (1 if job.table.size > 32 else 8) * CACHED_BYTES:
+    job.ahead = rows_ahead(job.table.size)
+    if job.keys.size * job.table.size <= (1 if job.table.size > 32 else 4) * CACHED_BYTES:
         job.ahead = 0
     return job
 

@@ -2,16 +2,16 @@
 
 from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
 
-from sparsekit._kernels.claims cimport KEYS_AHEAD
+from sparsekit._kernels.claims cimport KEYS_AHEAD, rows_ahead
 from sparsekit._kernels.common cimport (
     BAD_INDEX,
     BLOCK,
-    CACHE_LINE,
     CACHED_BYTES,
     FLOAT32,
     FLOAT64,
     INT32,
     INT64,
+    MAX_PREFETCHED,
     OK,
     OVERFLOW,
     Kind,
@@ -219,9 +219,9 @@ cdef int add_rows(
     cdef const number_t* weights = <const number_t*>block.weights
     cdef intp width = block.width if width_t is AnyColumns else <intp>sizeof(width_t)
     cdef intp i, stop, first = 0, row_bytes = width * (8 if adder_t is Sum else sizeof(number_t))
-    cdef intp ahead = TOTALS_AHEAD * (4 if block.ids_go_on and row_bytes <= CACHE_LINE else 1)
+    cdef intp ahead = rows_ahead(row_bytes) if block.ids_go_on else <intp>TOTALS_AHEAD
     cdef intp n_fetching = (block.n if block.ids_go_on else block.n - ahead) * block.prefetches
-    cdef intp n_bytes = row_bytes if width_t is not AnyColumns else min(row_bytes, 512)
+    cdef intp n_bytes = min(row_bytes, <intp>MAX_PREFETCHED)
     cdef int32_t wraps = 0
     while first < block.n:
         stop = min(block.n, first + CHUNK)
