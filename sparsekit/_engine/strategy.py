@@ -1,6 +1,6 @@
 """Choose how to reduce. The choice never depends on the number of threads, so neither do bits."""
 
-from sparsekit._core.dtypes import INT32, INT64
+from sparsekit._core.dtypes import FLOAT32, INT32, INT64
 from sparsekit._core.typing import Array, DType
 from sparsekit._engine.groups import Groups
 from sparsekit._kernels import keys
@@ -19,34 +19,32 @@ _CACHED_TOTALS = 2**20  # of 8 bytes, which two threads can keep in a small L3 c
 _MIN_PARTITIONED = 2**13
 
 
-def prefers_immediate(width: int, groups: Groups, merge: bool, is_int32: bool) -> bool:
-    """Tell whether segments have too few terms for separate totals to pay.
-
-    Those pay later for int32, whose totals are wider and whose merges need a dry run.
-    """
+def prefers_immediate(out: Array, is_sum: bool, groups: Groups, merge: bool) -> bool:
+    """Tell whether segments have too few terms for separate totals to pay."""
     length, size = groups.length, groups.size
-    if is_int32 and (width > _NARROW or merge):
-        return width > 1 or length <= 4 * size
-    if merge and length <= 4 * size and length > SMALL and keys.looks_sorted(groups.index):
+    width = out.size // size
+    if merge and SMALL < length <= 4 * size and keys.looks_sorted(groups.index):
         return True
-    if merge and width == 1:
-        return length <= min(size, _CACHED_TOTALS) // 2
+    if out.dtype == INT32 and (merge or width > 1):  # its totals are wider, and merge twice
+        return length <= 4 * size or width > (1 if merge else _NARROW)
+    is_screened = is_sum and out.dtype == FLOAT32
+    if merge and width == 1:  # one thread does most of the work
+        return 2 * length <= min(size, _CACHED_TOTALS * (1 if is_screened else 4))
     if merge or width > _NARROW:
-        return length <= 2 * size
-    return 2 * length < size <= _CACHED_TOTALS // width
+        return length <= (4 if out.size > _CACHED_TOTALS and not is_screened else 2) * size
+    return 2 * length < size and (width > 1 or size <= _CACHED_TOTALS)
 
 
 def is_immediate(out: Array, reduction: str, work: DType, groups: Groups, merge: bool) -> bool:
     """Tell whether to try applying plain terms straight to `out`, before any other strategy."""
-    width = out.shape[-1] if out.ndim > 1 else 1
-    is_int32 = out.dtype == INT32 and work == INT64 and (merge or reduction == "sum")
+    is_sum = reduction in ("sum", "sub")
     return (
         groups.has_index
-        and prefers_immediate(width, groups, merge, is_int32)
+        and prefers_immediate(out, is_sum, groups, merge)
         and reduction not in ("mean", "sqrt_n")
-        and (out.dtype == work or is_int32)
+        and (out.dtype == work or (out.dtype == INT32 and work == INT64 and (merge or is_sum)))
         and out.ndim < 3
-        and width <= LANE_WIDTH
+        and out.size <= LANE_WIDTH * len(out)
         and out.flags.c_contiguous
     )
 
@@ -81,7 +79,9 @@ def choose(data: Array, groups: Groups, is_plain: bool, merge: bool) -> str:
         fits = n_totals * max(width, 16) <= 16 * _CACHED_TOTALS and 4 * size <= length
         return DIRECT if fits and width <= widest else GROUPED
     # The target of a merge needs room in the cache too, unless many terms pay for the misses.
-    room = 3 * _CACHED_TOTALS // 4 if merge and length < 3 * size else _CACHED_TOTALS
+    room = _CACHED_TOTALS * (0.75 if merge and length < 3 * size else 1)
+    if width == 1 and length > size:
+        room = _CACHED_TOTALS * (2 if length >= 3 * size else 1.25)
     if n_totals <= _CACHED_TOTALS // 8 or (n_totals <= room and size <= 2 * length):
         return DIRECT
     if can_partition:

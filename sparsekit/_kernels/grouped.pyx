@@ -17,10 +17,12 @@ from sparsekit._kernels.common cimport (
     FLOAT16,
     FLOAT32,
     GRAIN,
+    MAX_PREFETCHED,
     MAX_WIDTH,
     OK,
     Kind,
     intp,
+    prefetch_bytes,
     share,
     work_size,
 )
@@ -160,6 +162,11 @@ cdef int reduce_short(Worker* worker, intp segment, intp n_segments) noexcept no
     cdef uint64_t totals[MAX_WIDTH]
     if is_final and has_plain_rows(&sink.out, work):
         out, stride = address(&sink.out, worker.lane, segment), sink.out.row_stride
+    if sink.merge and sink.rows and worker.lane.width > 1:
+        for s in range(segment, segment + n_segments):
+            prefetch_bytes(
+                address(&sink.out, worker.lane, sink.rows[s]), 0, min(stride, <intp>MAX_PREFETCHED)
+            )
     cdef int status = fold_batch(worker, segment, offsets, n_segments, out, stride)
     if has_overflowed(worker.job):
         for s in range(n_segments):

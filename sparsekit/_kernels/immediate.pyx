@@ -12,6 +12,7 @@ from libc.string cimport memset
 from sparsekit._kernels.claims cimport Claim, advance, claim_rows, count_owners
 from sparsekit._kernels.common cimport (
     BLOCK,
+    CACHE_LINE,
     CACHED_BYTES,
     DECLINED,
     FLOAT32,
@@ -164,6 +165,8 @@ cdef int apply_task(void* context, intp task, intp worker) noexcept nogil:
     block.ids, block.id_size, block.ids_go_on = claim.rows, 8, True
     block.is_narrow, block.upcoming = True, <uintptr_t>terms
     block.prefetches = out.n_rows * out.row_stride > CACHED_BYTES * (1 if lane.width > 1 else 4)
+    if job.is_sorted and job.keys.length * CACHE_LINE > out.n_rows * out.row_stride:
+        block.prefetches = False  # they hit most lines, in sequence
     if out.n_rows * out.row_stride > L1_BYTES and not claim.filters:
         follow_terms(&stage.streams, job.source, lane)
         follow_keys(&stage.streams, job.keys)
