@@ -25,8 +25,3 @@ cdef void claim_rows(
 ) noexcept nogil
 cdef int advance(Claim* claim, intp capacity) noexcept nogil
 cdef intp count_owners(const Keys* keys, bint is_sorted, intp row_bytes) except -1
-
-
-cdef inline intp rows_ahead(intp row_bytes) noexcept nogil:
-    """Return how early to prefetch rows, so that about 100 cache lines are on their way."""
-    return min(<intp>KEYS_AHEAD, 4 + 6144 // (row_bytes + 44))

@@ -69,6 +69,11 @@ cdef inline intp share(intp total, intp part, intp n_parts) noexcept nogil:
     return total // n_parts * part + min(part, total % n_parts)
 
 
+cdef inline intp rows_ahead(intp row_bytes, intp most) noexcept nogil:
+    """Return how early to prefetch scattered rows, so that about 100 cache lines are under way."""
+    return min(most, 4 + 6144 // (row_bytes + 44))
+
+
 cdef inline void prefetch_bytes(const void* base, intp offset, intp n_bytes) noexcept nogil:
     cdef intp line
     for line in range(ceil_div(n_bytes, CACHE_LINE)):

@@ -15,6 +15,7 @@ from sparsekit._kernels.common cimport (
     ceil_div,
     intp,
     prefetch_bytes,
+    rows_ahead,
     share,
     work_size,
     work_t,
@@ -207,10 +208,11 @@ cdef void add_dots(
     cdef intp head_width = job.left.data.width // job.n_heads
     cdef Lane heads = heads_of(lane, head_width)
     cdef intp i, h, at, begin, end, row_bytes = lane.width * sizeof(work_t)
+    cdef intp ahead = rows_ahead(row_bytes, ROWS_AHEAD >> 1)
     cdef work_t product
     for i in range(n):
-        prefetch_bytes(left[i + ROWS_AHEAD], 0, row_bytes)
-        prefetch_bytes(right[i + ROWS_AHEAD], 0, row_bytes)
+        prefetch_bytes(left[i + ahead], 0, row_bytes)
+        prefetch_bytes(right[i + ahead], 0, row_bytes)
         begin = 0
         for h in range(heads.column, heads.column + heads.width):
             end = head_end(lane, head_width, h)

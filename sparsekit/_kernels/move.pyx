@@ -4,12 +4,12 @@ cimport numpy as cnp
 from libc.string cimport memcpy, memset
 
 from sparsekit._kernels.claims cimport (
+    KEYS_AHEAD,
     Claim,
     advance,
     claim_rows,
     claim_stretch,
     count_owners,
-    rows_ahead,
 )
 from sparsekit._kernels.common cimport (
     BAD_INDEX,
@@ -20,6 +20,7 @@ from sparsekit._kernels.common cimport (
     OK,
     ceil_div,
     intp,
+    rows_ahead,
 )
 from sparsekit._kernels.index cimport Index, Keys, follow_keys
 from sparsekit._kernels.items cimport Items, copy_items, copy_prefetching, items_from, items_of
@@ -102,7 +103,7 @@ cdef Indexed start_job(cnp.ndarray table, Index index, cnp.ndarray entries) exce
     assert job.table.size == job.entries.size
     job.n_tasks = min(job.keys.length, 1 + job.keys.length * (job.table.size + 16) // (8 * GRAIN))
     # The CPU overlaps accesses to small items by itself, as long as they are in the L3 cache.
-    job.ahead = rows_ahead(job.table.size)
+    job.ahead = rows_ahead(job.table.size, KEYS_AHEAD)
     if job.keys.size * job.table.size <= (1 if job.table.size > 32 else 4) * CACHED_BYTES:
         job.ahead = 0
     return job

@@ -6,7 +6,7 @@ from sparsekit._kernels.streams cimport Streams, follow
 from sparsekit._kernels.tables cimport Lane, Table, address
 
 cdef enum:
-    ROWS_AHEAD = 32  # how far before its use a gathered row is prefetched
+    ROWS_AHEAD = 64  # the furthest before its use that a gathered row is prefetched
 
 # What to make of a value x, given the reference r of its segment.
 cdef enum Transform:

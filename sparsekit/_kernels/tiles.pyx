@@ -17,6 +17,7 @@ from sparsekit._kernels.common cimport (
     INT64,
     intp,
     prefetch_bytes,
+    rows_ahead,
     sk_prefetch,
     work_t,
 )
@@ -118,7 +119,7 @@ cdef inline void fold_tiles(
     cdef work_t weight
     cdef intp j, c, width = sizeof(tile_t), right = end - width
     cdef intp size = sizeof(work_t) if row_t is Native else 2
-    cdef intp ahead = ROWS_AHEAD if width * size <= CACHE_LINE else ROWS_AHEAD // 2
+    cdef intp ahead = rows_ahead(2 * width * size, ROWS_AHEAD)
     for c in range(width):
         left_totals[c] = right_totals[c] = identity(op, out)
     for j in range(segment.n):

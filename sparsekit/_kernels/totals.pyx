@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
 
-from sparsekit._kernels.claims cimport KEYS_AHEAD, rows_ahead
+from sparsekit._kernels.claims cimport KEYS_AHEAD
 from sparsekit._kernels.common cimport (
     BAD_INDEX,
     BLOCK,
@@ -18,6 +18,7 @@ from sparsekit._kernels.common cimport (
     intp,
     number_t,
     prefetch_bytes,
+    rows_ahead,
     sk_prefetch,
     sk_unlikely,
 )
@@ -219,7 +220,8 @@ cdef int add_rows(
     cdef const number_t* weights = <const number_t*>block.weights
     cdef intp width = block.width if width_t is AnyColumns else <intp>sizeof(width_t)
     cdef intp i, stop, first = 0, row_bytes = width * (8 if adder_t is Sum else sizeof(number_t))
-    cdef intp ahead = rows_ahead(row_bytes) if block.ids_go_on else <intp>TOTALS_AHEAD
+    cdef intp ahead = rows_ahead(row_bytes, KEYS_AHEAD) if block.ids_go_on else <intp>TOTALS_AHEAD
+    cdef intp terms_ahead = rows_ahead(width * sizeof(number_t), ROWS_AHEAD >> 1)
     cdef intp n_fetching = (block.n if block.ids_go_on else block.n - ahead) * block.prefetches
     cdef intp n_bytes = min(row_bytes, <intp>MAX_PREFETCHED)
     cdef int32_t wraps = 0
@@ -233,7 +235,8 @@ cdef int add_rows(
                     prefetch_bytes(block.totals, ids[i + ahead] * row_bytes, n_bytes)
                 wraps |= add_row(
                     op, block.totals, ids[i], <const number_t*>block.pointers[i], width,
-                    weights[i] if weights else <number_t>1, <uintptr_t>block.pointers[i + ROWS_AHEAD],
+                    weights[i] if weights else <number_t>1,
+                    <uintptr_t>block.pointers[i + terms_ahead],
                 )
         else:
             for i in range(first, stop):
