@@ -1,7 +1,8 @@
 """Sum many arrays or sparse tensors."""
 
+import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,22 +42,21 @@ def _read(item: Any, number: int) -> Any:
     return item if is_ready else as_array(item, f"inputs[{number}]")
 
 
-def _alike(kind: type[Any], shape: Shape, dtype: DType, rest: Iterable[Any]) -> Iterator[Any]:
-    """Check the inputs after the first, of which it keeps no hold."""
-    for number, given in enumerate(rest, 1):
-        item = _read(given, number)
-        if type(item) is not kind:
-            raise TypeError(
-                f"inputs[{number}] is a {type(item).__name__}; expected a {kind.__name__}, "
-                "like the first"
-            )
-        if item.shape != shape:
-            check_shape(item, shape, f"inputs[{number}]", "like the first")
-        if native(item.dtype) != dtype:
-            raise ValueError(
-                f"inputs[{number}] has dtype {item.dtype}; expected {dtype}, like the first"
-            )
-        yield item
+def _read_alike(kind: type[Any], shape: Shape, dtype: DType, given: Any, number: int) -> Any:
+    """Check an input after the first, of which it keeps no hold."""
+    item = _read(given, number)
+    if type(item) is not kind:
+        raise TypeError(
+            f"inputs[{number}] is a {type(item).__name__}; expected a {kind.__name__}, "
+            "like the first"
+        )
+    if item.shape != shape:
+        check_shape(item, shape, f"inputs[{number}]", "like the first")
+    if native(item.dtype) != dtype:
+        raise ValueError(
+            f"inputs[{number}] has dtype {item.dtype}; expected {dtype}, like the first"
+        )
+    return item
 
 
 def _merge_tensors(parts: list[SparseTensor], dtype: DType) -> SparseTensor:
@@ -129,7 +129,8 @@ def accumulate_n(
     listed = (first, *iterator) if is_listed and type(first) is np.ndarray else ()
     if listed and (out := sum_arrays(listed, dtype)) is not None:
         return out
-    rest = _alike(type(first), first.shape, dtype, listed[1:] or iterator)
+    read = functools.partial(_read_alike, type(first), first.shape, dtype)
+    rest = map(read, listed[1:] or iterator, itertools.count(1))
     items = itertools.chain(iter([first]), rest)
     if isinstance(first, SparseTensor):
         return _sum_tensors(items, dtype, streams=not is_listed)
@@ -137,6 +138,6 @@ def accumulate_n(
         return sum_arrays(tuple([clean(item, dtype) for item in items]), dtype)
     total: Any = (RowsTotal if isinstance(first, IndexedSlices) else DenseTotal)(first.shape, dtype)
     del first, given
-    for item in items:
-        total.add(item)
+    for _ in map(total.add, items):  # each input is let go before the next is made
+        pass
     return total.result("sum")
