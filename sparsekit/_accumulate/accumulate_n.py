@@ -43,7 +43,7 @@ def _read(item: Any, number: int) -> Any:
 
 
 def _read_alike(kind: type[Any], shape: Shape, dtype: DType, given: Any, number: int) -> Any:
-    """Check an input after the first, of which it keeps no hold."""
+    """Check that an input is like the first."""
     item = _read(given, number)
     if type(item) is not kind:
         raise TypeError(
@@ -130,14 +130,17 @@ def accumulate_n(
     if listed and (out := sum_arrays(listed, dtype)) is not None:
         return out
     read = functools.partial(_read_alike, type(first), first.shape, dtype)
-    rest = map(read, listed[1:] or iterator, itertools.count(1))
-    items = itertools.chain(iter([first]), rest)
+    rest = listed[1:] or iterator
     if isinstance(first, SparseTensor):
-        return _sum_tensors(items, dtype, streams=not is_listed)
+        others = (read(item, number) for number, item in enumerate(rest, 1))
+        return _sum_tensors(itertools.chain([first], others), dtype, streams=not is_listed)
     if listed and len(listed) * first.nbytes <= _MAX_COPIED_BYTES:
-        return sum_arrays(tuple([clean(item, dtype) for item in items]), dtype)
+        checked = [read(item, number) for number, item in enumerate(listed)]
+        return sum_arrays(tuple([clean(item, dtype) for item in checked]), dtype)
     total: Any = (RowsTotal if isinstance(first, IndexedSlices) else DenseTotal)(first.shape, dtype)
+    total.add(first)
     del first, given
-    for _ in map(total.add, items):  # each input is let go before the next is made
-        pass
+    for given in rest:
+        total.add(read(given, total.count))
+        del given  # so that the next one can have its memory
     return total.result("sum")

@@ -15,7 +15,6 @@ from sparsekit._kernels.index import Index
 
 _SPARSE_FILL = 16  # cells per row beyond which writing only the cells that are hit is cheaper
 _LAZY_BYTES = 2**25  # from here on, zeros cost nothing until they are touched
-_PAGE_BYTES = 4096
 
 
 def allocate_sums(shape: Shape, dtype: DType) -> Array:
@@ -26,12 +25,14 @@ def allocate_sums(shape: Shape, dtype: DType) -> Array:
 
 def sum_into(out: Array, index: Index, rows: Array) -> None:
     """Fill `out` with the sums of `rows`, a table with one row per key."""
-    is_sparse = index.size > _SPARSE_FILL * len(index)
-    is_zero = out.nbytes >= _LAZY_BYTES
-    # A page that is read before it is written faults twice, which is worth avoiding if most are.
-    if is_sparse and (not is_zero or out.nbytes < _PAGE_BYTES * 16 * len(index)):
-        move.clear(out, is_zero)
     table = out.reshape(index.size, *rows.shape[1:])
+    is_sparse = index.size > _SPARSE_FILL * len(index)
+    if is_sparse and out.nbytes < _LAZY_BYTES:
+        move.clear(out)
+    elif is_sparse:  # a page that is read before it is written faults twice
+        firsts = table.reshape(index.size, -1)[:, 0]
+        zeros = np.broadcast_to(np.zeros((), out.dtype), len(index))
+        moving.put(firsts, index, zeros, is_distinct=True)
     reduce_into(table, "sum", rows, Groups(index), merge=is_sparse)
 
 

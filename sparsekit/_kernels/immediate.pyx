@@ -199,7 +199,8 @@ def reduce(Terms terms not None, Index index not None, bint is_sorted, Results r
     assert n == job.source.data.n_rows and job.keys.size == out.n_rows
     assert width == job.source.data.width <= MAX_WIDTH and job.source.data.n_planes == 1
     assert cnp.PyArray_IS_C_CONTIGUOUS(results.owners[0])
-    assert out.kind == job.source.work or out.kind == INT32 and (job.sink.merge or job.sink.op == SUM)
+    if out.kind != job.source.work:
+        assert out.kind == INT32 and (job.sink.merge or job.sink.op == SUM)
     job.is_sorted, job.negates, job.verdict = is_sorted, job.sink.negate, OK
     job.n_owners = count_owners(job.keys, is_sorted, width * out.item_size)
     job.piece_length = ceil_div(GRAIN, width)

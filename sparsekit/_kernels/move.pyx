@@ -31,7 +31,6 @@ cnp.import_array()
 
 cdef enum:
     COPY_BYTES = 8 * GRAIN
-    PAGE_BYTES = 4096
 
 cdef struct Indexed:
     const Keys* keys
@@ -168,26 +167,15 @@ def copy(cnp.ndarray source not None, cnp.ndarray out not None):
     run(copy_task, &job, ceil_div(job.n_bytes, COPY_BYTES))
 
 
-cdef struct Clearing:
-    char* data
-    intp n_bytes
-    bint is_zero
-
-
 cdef int clear_task(void* context, intp task, intp worker) noexcept nogil:
-    cdef const Clearing* job = <Clearing*>context
-    cdef char* first = job.data + task * COPY_BYTES
-    cdef intp page, n_bytes = min(<intp>COPY_BYTES, job.n_bytes - task * COPY_BYTES)
-    if job.is_zero:
-        for page in range(ceil_div(n_bytes, PAGE_BYTES)):
-            first[page * PAGE_BYTES] = 0
-    else:
-        memset(first, 0, n_bytes)
+    cdef const Items* whole = <Items*>context
+    cdef intp start = task * COPY_BYTES
+    memset(whole.data + start, 0, min(<intp>COPY_BYTES, whole.size - start))
     return OK
 
 
-def clear(cnp.ndarray out not None, bint is_zero):
-    """Fill a C array of numbers with zeros. If it `is_zero` already, only fault its pages in."""
-    cdef Clearing job = Clearing(cnp.PyArray_BYTES(out), cnp.PyArray_NBYTES(out), is_zero)
+def clear(cnp.ndarray out not None):
+    """Fill a C array of numbers with zeros."""
+    cdef Items whole = Items(cnp.PyArray_BYTES(out), 0, cnp.PyArray_NBYTES(out))
     assert cnp.PyArray_ISCARRAY(out)
-    run(clear_task, &job, ceil_div(job.n_bytes, COPY_BYTES))
+    run(clear_task, &whole, ceil_div(whole.size, COPY_BYTES))

@@ -163,7 +163,7 @@ cdef int add_column(
             prefetch_chunk(block.streams, block.first + first + BLOCK)
         if is_far:  # once ids repeat, the CPU stops loading totals ahead of the stores before them
             prefetch_totals(block.totals, size, ids + stop, min(block.n - stop, <intp>CHUNK))
-        if (adder_t is Sum or adder_t is Min) and sizeof(number_t) == 8 and block.references != NULL:
+        if (adder_t is Sum or adder_t is Min) and sizeof(number_t) == 8 and block.references:
             status |= add_items(op, <Transformed*>NULL, ids, terms, block, first, stop)
         elif block.counts:
             status |= add_items(op, <Counted*>NULL, ids, terms, block, first, stop)

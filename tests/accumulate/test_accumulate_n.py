@@ -1,5 +1,7 @@
 """`accumulate_n` over lists and generators, dense and sparse."""
 
+import weakref
+
 import numpy as np
 import pytest
 from observing import at_any_thread_count, peak_bytes
@@ -37,6 +39,40 @@ def test_large_inputs_at_any_thread_count(n, length, container, rng):
     rows = rng.standard_normal((n, length), "f4")
     actual = at_any_thread_count(lambda: sk.accumulate_n(container(rows)))
     assert (abs(actual - rows.sum(0, float)) <= 4e-6 * abs(rows).sum(0)).all()
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i2", "i4", "u8"])
+@pytest.mark.parametrize("n", [1, 2, 3, 4, 5, 7, 8, 50, 51, 97])
+def test_any_count_and_length(n, dtype, rng):
+    for length in (15, 16, 33, 300, 512, 4096, 4131):
+        rows = rng.integers(0, 20, (n, length))
+        assert_matches(sk.accumulate_n(list(rows.astype(dtype))), rows.sum(0).astype(dtype))
+
+
+@each_container
+def test_float64_is_added_in_order(container, rng):
+    rows = rng.standard_normal((11, 1000)) * 10.0 ** rng.integers(-9, 9, (11, 1000))
+    assert (sk.accumulate_n(container(rows)) == np.add.accumulate(rows)[-1]).all()
+
+
+@pytest.mark.parametrize("n", [3, 50, 51, 200])
+def test_listed_float32_sums_do_not_overflow_on_the_way(n):
+    rows = np.zeros((n, 5000), "f4")
+    rows[:, 0], rows[:3, -1] = 1, [3e38, 3e38, -3e38]
+    actual = at_any_thread_count(lambda: sk.accumulate_n(list(rows)))
+    assert (actual[0], actual[-1]) == (n, np.float32(3e38))
+
+
+def test_a_streamed_input_is_let_go_before_the_next_is_made():
+    made = []
+
+    def make():
+        assert all(earlier() is None for earlier in made)
+        array = np.ones(3)
+        made.append(weakref.ref(array))
+        return array
+
+    assert sk.accumulate_n(make() for _ in range(4)).tolist() == [4, 4, 4]
 
 
 @each_container

@@ -29,3 +29,12 @@ def test_dropped_updates_are_not_counted_or_applied():
     target = np.zeros(4, "f4")
     sk.scatter_nd_sub(target, [[-1]] * 300 + [[2]], np.ones(301, "f4"), mode="drop")
     assert target.tolist() == [0, 0, -1, 0]
+
+
+@pytest.mark.parametrize("n_before", [0, 470, 500, 511, 560])
+def test_a_long_run_anywhere_in_sorted_indices(n_before):
+    target = np.ones(5000, "f4")
+    indices = np.sort(np.concatenate([np.arange(1000), np.full(79, n_before)]))[:, None]
+    tiny = np.float32(2**-24 * 0.999)
+    sk.scatter_nd_add(target, indices, tiny)
+    np.testing.assert_allclose(target[n_before], 1 + 80 * float(tiny), rtol=4e-6)

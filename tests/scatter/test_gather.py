@@ -46,6 +46,16 @@ def test_large_calls(shape, depth, n, rng):
     assert_matches(actual, params[tuple(indices.T)])
 
 
+@pytest.mark.parametrize("row_bytes", [1, 2, 4, 8, 12, 20, 32, 100, 700])
+def test_rows_of_any_size_from_a_table_beyond_the_cache(row_bytes, rng):
+    params = np.frombuffer(rng.bytes(3_000_000 // row_bytes * row_bytes), "u1")
+    params = params.reshape(-1, row_bytes)
+    for n in (1, 127, 513, 641, 20_001):
+        rows = rng.integers(-len(params) // 9, len(params), n)
+        actual = sk.gather_nd(params, rows[:, None], mode="drop")
+        assert_matches(actual, params[rows] * (rows >= 0)[:, None])
+
+
 def test_empty_slices_and_empty_lists():
     assert sk.gather_nd(np.zeros((3, 0)), [[2]]).shape == (1, 0)
     assert sk.gather_nd(np.zeros((3, 2)), []).shape == (0,)

@@ -1,5 +1,7 @@
 """Scatter against `ufunc.at` and plain assignment, on seeded random calls."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from observing import at_any_thread_count, peak_bytes
@@ -114,16 +116,54 @@ def test_large_calls_at_any_thread_count(size, each_strategy, rng):
         assert (abs(actual - scatter_at(op, start, indices, updates)) <= 4e-6 * scale).all(), op
 
 
-@pytest.mark.parametrize("shape", [(50,), (90_000,), (300, 9)])
-def test_the_last_update_wins_at_any_thread_count(shape, rng):
-    cells, expected = rng.integers(0, shape[0], 150_000), np.full(shape[0], -1)
-    order = np.arange(len(cells))
-    np.maximum.at(expected, cells, order)
-    updates = order if len(shape) == 1 else order[:, None]
+def arranged_rows(rng, n, n_rows, order, mode):
+    """Return rows with long runs where threads cut them, and strays if those are to be dropped."""
+    rows = rng.integers(0, n_rows, n)
+    rows[: n // 5] = n_rows // 2
+    if mode == "drop":
+        rows[-n // 10 :] = -3
+    return np.sort(rows) if order == "sorted" else rng.permutation(rows)
+
+
+each_order = pytest.mark.parametrize("order", ["sorted", "shuffled"])
+each_mode = pytest.mark.parametrize("mode", ["raise", "drop"])
+
+
+@each_order
+@each_mode
+@pytest.mark.parametrize("shape", [(600_000,), (90_000, 3), (6000, 40)])
+def test_threads_share_the_rows_of_a_large_target(shape, order, mode, rng):
+    n = shape[0] // 2
+    indices = arranged_rows(rng, n, shape[0], order, mode)[:, None]
+    for op, dtype in [("add", "f8"), ("sub", "i4"), ("min", "i4"), ("max", "f4")]:
+        start = rng.integers(-99, 99, shape).astype(dtype)
+        updates = rng.integers(-99, 99, (n, *shape[1:])).astype(dtype)
+        call = partial(getattr(sk, f"scatter_nd_{op}"), indices=indices, updates=updates, mode=mode)
+        actual = at_any_thread_count(lambda call=call, start=start: call(start.copy()))
+        assert (actual == scatter_at(op, start, indices, updates)).all(), op
+
+
+@each_order
+@each_mode
+@pytest.mark.parametrize("shape", [(50,), (300_000,), (300, 9), (20_000, 17), (3, 70)])
+def test_the_last_update_wins_at_any_thread_count(shape, order, mode, rng):
+    rows = arranged_rows(rng, 150_000 if len(shape) == 1 else 30_000, shape[0], order, mode)
+    positions, expected = np.arange(len(rows)), np.full(shape[0], -1)
+    np.maximum.at(expected, rows[rows >= 0], positions[rows >= 0])
+    updates = positions if len(shape) == 1 else positions[:, None]
     actual = at_any_thread_count(
-        lambda: sk.scatter_nd_update(np.full(shape, -1), cells[:, None], updates)
+        lambda: sk.scatter_nd_update(np.full(shape, -1), rows[:, None], updates, mode=mode)
     )
     assert (expected == actual.T).all()
+
+
+@pytest.mark.parametrize("shape", [(3000, 2), (300_000, 2), (2**21 + 1, 2)])
+@pytest.mark.parametrize("n", [0, 100, 2000])
+def test_a_new_array_is_zero_where_nothing_lands(shape, n, rng):
+    indices, updates = arranged_rows(rng, n, shape[0], "shuffled", "drop")[:, None], np.ones((n, 2))
+    np.full(shape, np.nan)  # freed at once, so that the result is likely to get this memory
+    actual = sk.scatter_nd(indices, updates, shape, mode="drop")
+    assert (np.bincount(indices[indices >= 0], minlength=shape[0]) == actual.T).all()
 
 
 @pytest.mark.parametrize("op", [*UFUNCS, "update"])
