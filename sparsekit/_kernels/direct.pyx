@@ -8,6 +8,7 @@ cimport numpy as cnp
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
+from sparsekit._kernels.claims cimport KEYS_AHEAD
 from sparsekit._kernels.common cimport (
     BAD_INDEX,
     BLOCK,
@@ -93,7 +94,7 @@ cdef inline bint transforms_in_loop(const Job* job, Lane lane) noexcept nogil:
 
 cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* totals) noexcept nogil:
     cdef Stage stage
-    cdef intp ids[BLOCK]
+    cdef intp ids[BLOCK + KEYS_AHEAD]
     cdef Labels labels = Labels(&ids[0], NULL, 0, 0)
     cdef intp i, n_rows = job.n_rows
     cdef Block block = Block(
@@ -128,9 +129,11 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
             source.head_width = job.source.head_width
 
     cdef intp capacity = block_length(lane.width, source.work)
+    cdef bint is_far = lane.width == 1 and job.totals.stride > 4 * CACHED_BYTES
+    cdef intp ahead = KEYS_AHEAD if is_far else 0
     if raw_ids and not source.rows and is_read_in_place(&source):
         if is_plain_block(&source.data, lane, source.work):
-            capacity = stop - start  # nothing is staged
+            capacity = max(capacity, stop - start - ahead)  # nothing is staged
 
     cdef bint is_constant = (  # as in counting, where one staged block serves for all
         source.data.row_stride == 0 and not source.head_width and source.transform == IDENTITY
@@ -139,9 +142,10 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
     cdef const char* terms = NULL
     while start < stop:
         block.first, block.n = start, min(capacity, stop - start)
+        block.ids_go_on = is_far and start + block.n + ahead <= stop
         if raw_ids:
             block.ids = raw_ids.data + start * block.id_size
-        elif load_keys(job.keys, start, block.n, n_rows - 1, ids):
+        elif load_keys(job.keys, start, block.n + ahead * block.ids_go_on, n_rows - 1, ids):
             return BAD_INDEX
         if block.pointers:
             if stage_pointers(&source, lane, start, block.n, &labels, &stage):

@@ -6,7 +6,6 @@ from sparsekit._kernels.claims cimport KEYS_AHEAD
 from sparsekit._kernels.common cimport (
     BAD_INDEX,
     BLOCK,
-    CACHED_BYTES,
     FLOAT32,
     FLOAT64,
     INT32,
@@ -73,8 +72,6 @@ ctypedef fused adder_t:
 
 ctypedef struct Plain:
     char unused
-ctypedef struct Prefetched:
-    char unused
 ctypedef struct Counted:
     char unused
 ctypedef struct Transformed:  # sums take squared deviations, and minima the positions of matches
@@ -82,7 +79,6 @@ ctypedef struct Transformed:  # sums take squared deviations, and minima the pos
 
 ctypedef fused extra_t:
     Plain
-    Prefetched
     Counted
     Transformed
 
@@ -121,7 +117,7 @@ cdef inline int32_t add_item(
 
 cdef inline int add_items(
     adder_t* op, extra_t* extra, const id_t* ids, const number_t* terms, Block block,
-    intp first, intp stop,
+    intp first, intp stop, bint prefetches,
 ) noexcept nogil:
     """Add terms up to a bad id. The ids may be the caller's own, so each is read once."""
     cdef intp i, size = 8 if adder_t is Sum else sizeof(number_t)
@@ -129,8 +125,11 @@ cdef inline int add_items(
     cdef int32_t wraps = 0
     while first + 4 <= stop:  # the loop's own branch would cost as much as a term
         for i in range(4):
-            if extra_t is Prefetched:
-                sk_prefetch(<uintptr_t>block.totals + ids[first + i + KEYS_AHEAD] * size)
+            if prefetches:
+                row = ids[first + i + KEYS_AHEAD]
+                sk_prefetch(<uintptr_t>block.totals + row * size)
+                if extra_t is Counted:
+                    sk_prefetch(<uintptr_t>block.counts + row * sizeof(double))
             row = read_once(ids + first + i)
             if sk_unlikely(row >= block.n_valid):
                 return BAD_INDEX
@@ -144,33 +143,33 @@ cdef inline int add_items(
     return OVERFLOW if wraps < 0 else OK
 
 
-cdef inline void prefetch_totals(char* totals, intp size, const id_t* ids, intp n) noexcept nogil:
-    cdef intp i
-    if n and <uint64_t>ids[n - 1] - <uint64_t>ids[0] > 8 * CHUNK:  # else they are likely in order
-        for i in range(n):
-            sk_prefetch(<uintptr_t>totals + <uint64_t>ids[i] * size)
+cdef inline int add_chunk(
+    adder_t* op, const id_t* ids, const number_t* terms, Block block, intp first, intp stop,
+    bint prefetches,
+) noexcept nogil:
+    if (adder_t is Sum or adder_t is Min) and sizeof(number_t) == 8 and block.references:
+        return add_items(op, <Transformed*>NULL, ids, terms, block, first, stop, prefetches)
+    if block.counts:
+        return add_items(op, <Counted*>NULL, ids, terms, block, first, stop, prefetches)
+    return add_items(op, <Plain*>NULL, ids, terms, block, first, stop, prefetches)
 
 
 cdef int add_column(
     adder_t* op, const id_t* ids, const number_t* terms, Block block
 ) noexcept nogil:
-    cdef intp stop, first = 0, size = 8 if adder_t is Sum else sizeof(number_t)
-    cdef bint is_far = block.n_valid * size > 4 * CACHED_BYTES and not block.ids_go_on
+    cdef intp stop, first = 0
+    cdef bint is_far = block.ids_go_on and block.prefetches
     cdef int status = OK
     while first < block.n and not status & BAD_INDEX:
-        stop = min(block.n, first + CHUNK) if block.streams or is_far else block.n
+        stop = block.n
         if block.streams:
             prefetch_chunk(block.streams, block.first + first + BLOCK)
-        if is_far:  # once ids repeat, the CPU stops loading totals ahead of the stores before them
-            prefetch_totals(block.totals, size, ids + stop, min(block.n - stop, <intp>CHUNK))
-        if (adder_t is Sum or adder_t is Min) and sizeof(number_t) == 8 and block.references:
-            status |= add_items(op, <Transformed*>NULL, ids, terms, block, first, stop)
-        elif block.counts:
-            status |= add_items(op, <Counted*>NULL, ids, terms, block, first, stop)
-        elif id_t is int64_t and block.ids_go_on and block.prefetches:
-            status |= add_items(op, <Prefetched*>NULL, ids, terms, block, first, stop)
+            stop = min(stop, first + CHUNK)
+        # Ids that stay close are likely in order, and then the hardware prefetches.
+        if is_far and <uint64_t>ids[stop - 1] - <uint64_t>ids[first] > <uint64_t>8 * (stop - first):
+            status |= add_chunk(op, ids, terms, block, first, stop, True)
         else:
-            status |= add_items(op, <Plain*>NULL, ids, terms, block, first, stop)
+            status |= add_chunk(op, ids, terms, block, first, stop, False)
         first = stop
     return status
 

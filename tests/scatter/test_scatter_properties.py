@@ -95,6 +95,7 @@ def test_update(dtype, rng):
 LARGE = {
     "crowded points": ((9, 7), 2, 70_001),
     "spread points": ((70, 60, 80), 3, 70_001),
+    "points beyond the cache": ((300_000,), 1, 400_001),
     "few points": ((700, 600), 2, 300),
     "narrow rows": ((60_000, 3), 1, 20_001),
     "several lanes": ((40, 1031), 1, 151),

@@ -14,6 +14,7 @@ import sparsekit as sk
 SIZES = {
     "few segments": ((140_001,), 0, 3, 3),
     "many segments": ((140_001,), 0, 150_000, 200),
+    "totals beyond the cache": ((280_001,), 0, 270_000, 200),
     "narrow": ((50_003, 3), 0, 40_000, 200),
     "wide": ((4001, 37), 0, 90, 80),
     "several lanes": ((601, 1031), 0, 5, 4),
