@@ -25,7 +25,7 @@ from sparsekit._kernels.common cimport (
 from sparsekit._kernels.index cimport Index, Keys, follow_keys
 from sparsekit._kernels.items cimport Items, copy_items, copy_prefetching, items_from, items_of
 from sparsekit._kernels.pool cimport run
-from sparsekit._kernels.streams cimport CHUNK, Streams, follow, prefetch_chunk
+from sparsekit._kernels.streams cimport CHUNK, ITEMS_AHEAD, Streams, follow, prefetch_chunk
 
 cnp.import_array()
 
@@ -63,7 +63,7 @@ cdef void copy_block(const Indexed* job, const Claim* claim, bint puts) noexcept
             positions = claim.positions + start
         else:
             entries = items_from(job.entries, claim.first + start)
-            prefetch_chunk(&job.streams, claim.unread + start)
+            prefetch_chunk(&job.streams, claim.first + start + ITEMS_AHEAD)
         if puts:
             copy_some(job.table, claim.rows + start, entries, positions, n, job.ahead)
         else:

@@ -5,10 +5,11 @@
 
 from libc.stdint cimport uintptr_t
 
-from sparsekit._kernels.common cimport CACHE_LINE, intp, sk_prefetch
+from sparsekit._kernels.common cimport BLOCK, CACHE_LINE, intp, sk_prefetch
 
 cdef enum:
     CHUNK = 64  # items
+    ITEMS_AHEAD = 2 * BLOCK  # for a loop whose next block of keys may have been begun already
     MAX_STREAMS = 6
 
 cdef struct Streams:

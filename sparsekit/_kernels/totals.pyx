@@ -5,7 +5,6 @@ from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
 from sparsekit._kernels.claims cimport KEYS_AHEAD
 from sparsekit._kernels.common cimport (
     BAD_INDEX,
-    BLOCK,
     FLOAT32,
     FLOAT64,
     INT32,
@@ -40,7 +39,7 @@ from sparsekit._kernels.reducers cimport (
     Sum,
     step,
 )
-from sparsekit._kernels.streams cimport CHUNK, prefetch_chunk
+from sparsekit._kernels.streams cimport CHUNK, ITEMS_AHEAD, prefetch_chunk
 from sparsekit._kernels.terms cimport ROWS_AHEAD, matches, squared_deviation
 
 cdef enum:
@@ -163,7 +162,7 @@ cdef int add_column(
     while first < block.n and not status & BAD_INDEX:
         stop = block.n
         if block.streams:
-            prefetch_chunk(block.streams, block.first + first + BLOCK)
+            prefetch_chunk(block.streams, block.first + first + ITEMS_AHEAD)
             stop = min(stop, first + CHUNK)
         # Ids that stay close are likely in order, and then the hardware prefetches.
         if is_far and <uint64_t>ids[stop - 1] - <uint64_t>ids[first] > <uint64_t>8 * (stop - first):
@@ -227,7 +226,7 @@ cdef int add_rows(
     while first < block.n:
         stop = min(block.n, first + CHUNK)
         if block.streams:
-            prefetch_chunk(block.streams, block.first + block.n + first)
+            prefetch_chunk(block.streams, block.first + first + ITEMS_AHEAD)
         if block.pointers:
             for i in range(first, stop):
                 if i < n_fetching:
