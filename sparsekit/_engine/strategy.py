@@ -23,7 +23,7 @@ def prefers_immediate(out: Array, is_sum: bool, groups: Groups, merge: bool) -> 
     """Tell whether segments have too few terms for separate totals to pay."""
     length, size = groups.length, groups.size
     width = out.size // size
-    if merge and SMALL < length <= 4 * size and keys.looks_sorted(groups.index):
+    if SMALL < length <= (4 * size if merge else size // 2) and keys.looks_sorted(groups.index):
         return True
     if out.dtype == INT32 and (merge or width > 1):  # its totals are wider, and merge twice
         return length <= 4 * size or width > (1 if merge else _NARROW)

@@ -56,6 +56,9 @@ cdef void copy_block(const Indexed* job, const Claim* claim, bint puts) noexcept
     cdef Items entries
     cdef const intp* positions = NULL
     cdef intp n, start = 0, step = CHUNK if job.keys.size * job.table.size > L1_BYTES else claim.n
+    cdef size_t spread = claim.rows[claim.n - 1] - claim.rows[0]
+    cdef bint is_in_order = spread < <size_t>8 * claim.n and job.table.size <= 32  # most likely
+    cdef intp ahead = 0 if is_in_order else job.ahead
     while start < claim.n:
         n = min(step, claim.n - start)
         if claim.filters:
@@ -65,9 +68,9 @@ cdef void copy_block(const Indexed* job, const Claim* claim, bint puts) noexcept
             entries = items_from(job.entries, claim.first + start)
             prefetch_chunk(&job.streams, claim.first + start + ITEMS_AHEAD)
         if puts:
-            copy_some(job.table, claim.rows + start, entries, positions, n, job.ahead)
+            copy_some(job.table, claim.rows + start, entries, positions, n, ahead)
         else:
-            copy_some(entries, positions, job.table, claim.rows + start, n, job.ahead)
+            copy_some(entries, positions, job.table, claim.rows + start, n, ahead)
         start += n
 
 
