@@ -39,7 +39,7 @@ ctypedef fused work_t:
     int64_t
     uint64_t
 
-# Terms that go straight to their target may also be int32.
+# Terms that are added one by one may also be int32.
 ctypedef fused number_t:
     float
     double

@@ -17,6 +17,8 @@ from sparsekit._kernels.common cimport (
     FLOAT32,
     FLOAT64,
     GRAIN,
+    INT32,
+    INT64,
     L1_BYTES,
     MAX_WIDTH,
     OK,
@@ -92,6 +94,13 @@ cdef inline bint transforms_in_loop(const Job* job, Lane lane) noexcept nogil:
     )
 
 
+cdef inline bint is_plain_int32(const Source* source, Lane lane) noexcept nogil:
+    return (
+        source.work == INT64 and is_plain_block(&source.data, lane, INT32) and source.rows == NULL
+        and not source.head_width and source.transform == IDENTITY
+    )
+
+
 cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* totals) noexcept nogil:
     cdef Stage stage
     cdef intp ids[BLOCK + KEYS_AHEAD]
@@ -112,6 +121,8 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
     # Every staging pass costs about as much as the loop itself, so the loop takes over what it can:
     # checking ids and transforming for one column, and gathering and weighting for several.
     cdef Source source = job.source[0]
+    if job.sink.op == SUM and is_plain_int32(&source, lane):
+        source.work = INT32
     cdef const Table* raw_ids = plain_ids(job.keys) if lane.width == 1 == job.n_copies else NULL
     if raw_ids and transforms_in_loop(job, lane):
         block.references = address(&source.references, lane, 0)

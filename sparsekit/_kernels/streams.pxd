@@ -5,7 +5,7 @@
 
 from libc.stdint cimport uintptr_t
 
-from sparsekit._kernels.common cimport BLOCK, CACHE_LINE, intp, sk_prefetch
+from sparsekit._kernels.common cimport BLOCK, CACHE_LINE, ceil_div, intp, sk_prefetch
 
 cdef enum:
     CHUNK = 64  # items
@@ -26,9 +26,10 @@ cdef inline void follow(Streams* streams, const char* data, intp stride) noexcep
 
 
 cdef inline void prefetch_chunk(const Streams* streams, intp position) noexcept nogil:
-    cdef intp s, line
+    cdef intp s, quad, line
     cdef uintptr_t address
     for s in range(streams.n):
         address = streams.addresses[s] + position * streams.strides[s]
-        for line in range(streams.strides[s] * (CHUNK // CACHE_LINE)):
-            sk_prefetch(address + line * CACHE_LINE)
+        for quad in range(ceil_div(streams.strides[s] * (CHUNK // CACHE_LINE), 4)):
+            for line in range(4):  # the loop would cost more than its one instruction
+                sk_prefetch(address + (4 * quad + line) * CACHE_LINE)

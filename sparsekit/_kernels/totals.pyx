@@ -88,6 +88,8 @@ cdef inline int32_t add_term(adder_t* op, char* totals, intp at, number_t term) 
     cdef int32_t wraps = 0
     if number_t is float and adder_t is Sum:
         (<double*>totals)[at] += term
+    elif number_t is int32_t and adder_t is Sum:
+        (<int64_t*>totals)[at] += term
     elif adder_t is NarrowSum:
         before = (<number_t*>totals)[at]
         (<number_t*>totals)[at] = before + term
@@ -98,12 +100,18 @@ cdef inline int32_t add_term(adder_t* op, char* totals, intp at, number_t term) 
     return wraps
 
 
+cdef inline bint is_nan(number_t term) noexcept nogil:
+    return sk_unlikely(term != term)
+
+
 cdef inline int32_t add_item(
     adder_t* op, extra_t* extra, uint64_t row, const number_t* terms, const Block* block, intp i
 ) noexcept nogil:
     cdef const number_t* references = <const number_t*>block.references
     cdef int32_t wraps = 0
-    if extra_t is not Transformed or number_t is int32_t:
+    if (adder_t is Min or adder_t is Max) and extra_t is Plain and is_nan(terms[i]):
+        (<number_t*>block.totals)[row] = terms[i]  # a branch costs less than `step`'s choice
+    elif extra_t is not Transformed or number_t is int32_t:
         wraps = add_term(op, block.totals, row, terms[i])
         if extra_t is Counted:
             block.counts[row] += 1
@@ -272,7 +280,7 @@ cdef int add_by_op(Op op, const number_t* terms, Block block) noexcept nogil:
             return add_by_width(<NarrowSum*>NULL, terms, block)
     elif op == PROD:
         return add_by_width(<Prod*>NULL, terms, block)
-    if number_t is not int32_t and op == SUM:
+    if op == SUM:
         return add_by_width(<Sum*>NULL, terms, block)
     if op == MIN:
         return add_by_width(<Min*>NULL, terms, block)
