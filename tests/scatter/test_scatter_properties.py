@@ -146,9 +146,9 @@ def test_threads_share_the_rows_of_a_large_target(shape, order, mode, rng):
 
 @each_order
 @each_mode
-@pytest.mark.parametrize("shape", [(50,), (300_000,), (300, 9), (20_000, 17), (3, 70)])
+@pytest.mark.parametrize("shape", [(50,), (90_000,), (300_000,), (300, 9), (20_000, 17), (3, 70)])
 def test_the_last_update_wins_at_any_thread_count(shape, order, mode, rng):
-    rows = arranged_rows(rng, 150_000 if len(shape) == 1 else 30_000, shape[0], order, mode)
+    rows = arranged_rows(rng, 150_000 if sum(shape[1:]) < 10 else 30_000, shape[0], order, mode)
     positions, expected = np.arange(len(rows)), np.full(shape[0], -1)
     np.maximum.at(expected, rows[rows >= 0], positions[rows >= 0])
     updates = positions if len(shape) == 1 else positions[:, None]
