@@ -7,7 +7,7 @@ join float64 ones before their error counts, and a block that overflows is done 
 
 cimport numpy as cnp
 from cython cimport floating
-from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t, uintptr_t
 
 from sparsekit._kernels.common cimport (
     BLOCK,
@@ -27,7 +27,7 @@ from sparsekit._kernels.common cimport (
     work_size,
     work_t,
 )
-from sparsekit._kernels.floats cimport Half, from_half, sk_widen_halves, take_overflow_flag
+from sparsekit._kernels.floats cimport Half, take_overflow_flag, widen_halves
 from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, run, slot, workers_for
 from sparsekit._kernels.reducers cimport (
     MAX_CHAIN,
@@ -87,8 +87,7 @@ cdef inline void add_items(
         held[c] = 0 if begins else totals[start + c]
     for g in range(<intp>sizeof(group_t)):
         if stored_t is Half:
-            for c in range(sk_widen_halves(rows[g] + start, widened, n), n):
-                widened[c] = from_half(rows[g][start + c].bits)
+            widen_halves(<const uint16_t*>rows[g] + start, widened, n)
             for c in range(n):
                 held[c] += <work_t>widened[c]
         else:

@@ -10,6 +10,8 @@ cdef extern from "intrinsics.h" nogil:
     void sk_forget_memory()
     bint sk_unlikely(bint condition)
     int sk_leading_zeros(uint64_t bits)
+    intp sk_atomic_load(intp* cell)
+    intp sk_atomic_or(intp* cell, intp value)
 
 cdef enum:
     BLOCK = 512  # entries staged at a time, so that all staging stays in the L1 cache
@@ -72,6 +74,11 @@ cdef inline intp share(intp total, intp part, intp n_parts) noexcept nogil:
 cdef inline intp rows_ahead(intp row_bytes, intp most) noexcept nogil:
     """Return how early to prefetch scattered rows, so that about 100 cache lines are under way."""
     return min(most, 4 + 6144 // (row_bytes + 44))
+
+
+cdef inline bint stay_close(uint64_t first, uint64_t last, uint64_t n) noexcept nogil:
+    """Tell from their ends whether `n` keys are likely in order, which the hardware prefetches."""
+    return last - first <= 8 * n
 
 
 cdef inline void prefetch_bytes(const void* base, intp offset, intp n_bytes) noexcept nogil:

@@ -60,12 +60,11 @@ from sparsekit._kernels.terms cimport (
     stage_pointers,
     stage_weights,
 )
-from sparsekit._kernels.totals cimport Block, add_block
+from sparsekit._kernels.totals cimport BYTES_AHEAD, Block, add_block
 
 cnp.import_array()
 
 cdef enum:
-    BYTES_AHEAD = 2048  # of terms in sequence, which the hardware prefetches too late
     MAX_PIECES = 64
     TERMS_PER_TOTAL = 32  # in a piece, so that clearing and merging its totals costs little
     N_COPIES = 4
@@ -94,11 +93,9 @@ cdef inline bint transforms_in_loop(const Job* job, Lane lane) noexcept nogil:
     )
 
 
-cdef inline bint is_plain_int32(const Source* source, Lane lane) noexcept nogil:
-    return (
-        source.work == INT64 and is_plain_block(&source.data, lane, INT32) and source.rows == NULL
-        and not source.head_width and source.transform == IDENTITY
-    )
+cdef inline bint is_unchanged(const Source* source) noexcept nogil:
+    """Tell whether the terms are the data's rows, in order and as they are."""
+    return source.rows == NULL and not source.head_width and source.transform == IDENTITY
 
 
 cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* totals) noexcept nogil:
@@ -121,8 +118,9 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
     # Every staging pass costs about as much as the loop itself, so the loop takes over what it can:
     # checking ids and transforming for one column, and gathering and weighting for several.
     cdef Source source = job.source[0]
-    if job.sink.op == SUM and is_plain_int32(&source, lane):
-        source.work = INT32
+    if job.sink.op == SUM and source.work == INT64 and is_unchanged(&source):
+        if is_plain_block(&source.data, lane, INT32):
+            source.work = INT32
     cdef const Table* raw_ids = plain_ids(job.keys) if lane.width == 1 == job.n_copies else NULL
     if raw_ids and transforms_in_loop(job, lane):
         block.references = address(&source.references, lane, 0)
@@ -146,10 +144,8 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
         if is_plain_block(&source.data, lane, source.work):
             capacity = max(capacity, stop - start - ahead)  # nothing is staged
 
-    cdef bint is_constant = (  # as in counting, where one staged block serves for all
-        source.data.row_stride == 0 and not source.head_width and source.transform == IDENTITY
-        and source.rows == NULL
-    )
+    # As in counting, where one staged block serves for all.
+    cdef bint is_constant = source.data.row_stride == 0 and is_unchanged(&source)
     cdef const char* terms = NULL
     while start < stop:
         block.first, block.n = start, min(capacity, stop - start)

@@ -57,6 +57,12 @@ cdef inline float from_half(uint16_t half) noexcept nogil:
     return from_bits(bits | <uint32_t>(half & 0x8000) << 16)
 
 
+cdef inline void widen_halves(const uint16_t* halves, float* floats, intp n) noexcept nogil:
+    cdef intp i
+    for i in range(sk_widen_halves(halves, floats, n), n):
+        floats[i] = from_half(halves[i])
+
+
 cdef inline uint16_t to_half(float value) noexcept nogil:
     cdef uint32_t magnitude = bits_of(value) & 0x7FFFFFFFU
     cdef uint32_t half = (magnitude - (112U << 23) + 0xFFFU + (magnitude >> 13 & 1U)) >> 13

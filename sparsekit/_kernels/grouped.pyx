@@ -299,7 +299,8 @@ def reduce(Terms terms not None, cnp.ndarray offsets not None, Results results n
         job.source.data.kind in (FLOAT16, BFLOAT16) and job.source.work == FLOAT32
         and job.sink.op == SUM
     )
-    job.prefetches = is_read_in_place(&job.source) and job.source.n_bytes > CACHED_BYTES
+    cdef intp n_bytes = job.source.data.n_rows * abs(job.source.data.row_stride)
+    job.prefetches = is_read_in_place(&job.source) and n_bytes > CACHED_BYTES
 
     cdef intp cost = job.offsets[n_segments] + n_segments
     cdef intp n_grains = cost * (width + 3) * job.source.data.n_planes // (4 * GRAIN)

@@ -26,6 +26,8 @@ from sparsekit._kernels.common cimport (
     ceil_div,
     intp,
     scrambled,
+    sk_atomic_load,
+    sk_atomic_or,
 )
 from sparsekit._kernels.index cimport Index, Keys, follow_keys, load_keys
 from sparsekit._kernels.pool cimport Slots, allocate_slots, parallel_for, workers_for
@@ -41,18 +43,13 @@ from sparsekit._kernels.tables cimport (
     view_or_load,
 )
 from sparsekit._kernels.terms cimport ROWS_AHEAD, Source, Stage, Terms, block_length, follow_terms
-from sparsekit._kernels.totals cimport Block, add_block
+from sparsekit._kernels.totals cimport BYTES_AHEAD, Block, add_block
 
 cnp.import_array()
-
-cdef extern from "intrinsics.h" nogil:
-    intp sk_atomic_load(intp* cell)
-    intp sk_atomic_or(intp* cell, intp value)
 
 cdef enum:
     MAX_REPEATS = 60  # roundings in float32 that keep the error below 4e-6
     HUGE_BITS = (127 + 102) << 23  # a smaller float32 cannot carry a finite one to infinity
-    BYTES_AHEAD = 2048  # of terms in sequence
 
 cdef struct Job:
     const Source* source
@@ -198,7 +195,8 @@ def reduce(Terms terms not None, Index index not None, bint is_sorted, Results r
     cdef intp n = job.keys.length, width = out.width
     assert n == job.source.data.n_rows and job.keys.size == out.n_rows
     assert width == job.source.data.width <= MAX_WIDTH and job.source.data.n_planes == 1
-    assert cnp.PyArray_IS_C_CONTIGUOUS(results.owners[0])
+    assert out.n_rows == 1 or is_plain_block(out, Lane(0, 0, width), out.kind)
+    assert has_plain_rows(out, out.kind)
     if out.kind != job.source.work:
         assert out.kind == INT32 and (job.sink.merge or job.sink.op == SUM)
     job.is_sorted, job.negates, job.verdict = is_sorted, job.sink.negate, OK

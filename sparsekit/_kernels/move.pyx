@@ -21,6 +21,7 @@ from sparsekit._kernels.common cimport (
     ceil_div,
     intp,
     rows_ahead,
+    stay_close,
 )
 from sparsekit._kernels.index cimport Index, Keys, follow_keys
 from sparsekit._kernels.items cimport Items, copy_items, copy_prefetching, items_from, items_of
@@ -56,9 +57,9 @@ cdef void copy_block(const Indexed* job, const Claim* claim, bint puts) noexcept
     cdef Items entries
     cdef const intp* positions = NULL
     cdef intp n, start = 0, step = CHUNK if job.keys.size * job.table.size > L1_BYTES else claim.n
-    cdef size_t spread = claim.rows[claim.n - 1] - claim.rows[0]
-    cdef bint is_in_order = spread < <size_t>8 * claim.n and job.table.size <= 32  # most likely
-    cdef intp ahead = 0 if is_in_order else job.ahead
+    cdef intp ahead = job.ahead
+    if job.table.size <= 32 and stay_close(claim.rows[0], claim.rows[claim.n - 1], claim.n):
+        ahead = 0
     while start < claim.n:
         n = min(step, claim.n - start)
         if claim.filters:
@@ -104,8 +105,8 @@ cdef Indexed start_job(cnp.ndarray table, Index index, cnp.ndarray entries) exce
     assert len(table) == job.keys.size and len(entries) == job.keys.length
     assert job.table.size == job.entries.size
     job.n_tasks = min(job.keys.length, 1 + job.keys.length * (job.table.size + 16) // (8 * GRAIN))
-    # The CPU overlaps accesses to small items by itself, as long as they are in the L3 cache.
     job.ahead = rows_ahead(job.table.size, KEYS_AHEAD)
+    # The CPU overlaps accesses to small items by itself, as long as they are in the L3 cache.
     if job.keys.size * job.table.size <= (1 if job.table.size > 32 else 4) * CACHED_BYTES:
         job.ahead = 0
     return job

@@ -12,15 +12,21 @@ import threading
 cimport numpy as cnp
 from libc.stdint cimport uintptr_t
 
-from sparsekit._kernels.common cimport CACHE_LINE, OK, ceil_div, intp, share
+from sparsekit._kernels.common cimport (
+    CACHE_LINE,
+    OK,
+    ceil_div,
+    intp,
+    share,
+    sk_atomic_load,
+    sk_atomic_or,
+)
 
 cnp.import_array()
 
 cdef extern from "intrinsics.h" nogil:
-    intp sk_atomic_load(intp* cell)
     intp sk_atomic_swap(intp* cell, intp value)
     intp sk_atomic_add(intp* cell, intp value)
-    intp sk_atomic_or(intp* cell, intp value)
     bint sk_atomic_replace(intp* cell, intp old, intp value)
     void sk_pause()
 

@@ -16,7 +16,6 @@ cdef struct Source:
     Table data
     Kind work
     intp length
-    intp n_bytes  # over which the data is spread
     const Keys* rows  # NULL: the data's rows in order
     Table weights  # a column per head
     intp head_width  # 0: no weights

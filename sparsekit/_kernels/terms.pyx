@@ -68,7 +68,6 @@ cdef class Terms:
         describe(data, &source.data)
         source.work = kind_of(work)
         source.length = source.data.n_rows
-        source.n_bytes = source.data.n_rows * abs(source.data.row_stride)
         if rows is not None:
             assert rows.keys.size <= source.data.n_rows and not rows.keys.drop
             source.rows = &rows.keys

@@ -21,7 +21,7 @@ from sparsekit._kernels.common cimport (
     sk_prefetch,
     work_t,
 )
-from sparsekit._kernels.floats cimport Bfloat, Half, from_bfloat, from_half, sk_widen_halves
+from sparsekit._kernels.floats cimport Bfloat, Half, from_bfloat, widen_halves
 from sparsekit._kernels.reducers cimport (
     MAX_CHAIN,
     MIN,
@@ -83,8 +83,7 @@ cdef inline const work_t* read_tile(
     if row_t is Native or work_t is not float:
         return <const work_t*>row + column
     elif row_t is Half:
-        for c in range(sk_widen_halves(halves, widened, width), width):
-            widened[c] = from_half(halves[c])
+        widen_halves(halves, widened, width)
         return widened
     else:
         for c in range(width):

@@ -4,6 +4,9 @@ from sparsekit._kernels.common cimport Kind, intp
 from sparsekit._kernels.reducers cimport Op
 from sparsekit._kernels.streams cimport Streams
 
+cdef enum:
+    BYTES_AHEAD = 2048  # of terms in sequence, which the hardware prefetches too late
+
 # Terms to be added to the totals that their ids name.
 cdef struct Block:
     char* totals

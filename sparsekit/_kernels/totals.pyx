@@ -19,6 +19,7 @@ from sparsekit._kernels.common cimport (
     rows_ahead,
     sk_prefetch,
     sk_unlikely,
+    stay_close,
 )
 from sparsekit._kernels.index cimport id_t, read_once
 from sparsekit._kernels.reducers cimport (
@@ -172,8 +173,7 @@ cdef int add_column(
         if block.streams:
             prefetch_chunk(block.streams, block.first + first + ITEMS_AHEAD)
             stop = min(stop, first + CHUNK)
-        # Ids that stay close are likely in order, and then the hardware prefetches.
-        if is_far and <uint64_t>ids[stop - 1] - <uint64_t>ids[first] > <uint64_t>8 * (stop - first):
+        if is_far and not stay_close(ids[first], ids[stop - 1], stop - first):
             status |= add_chunk(op, ids, terms, block, first, stop, True)
         else:
             status |= add_chunk(op, ids, terms, block, first, stop, False)
