@@ -34,7 +34,7 @@ packaging: $(VENV)/.group-build
 lint: $(VENV)/.group-build $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint sparsekit/_kernels/*.pyx sparsekit/_kernels/*.pxd
+	$(BIN)/cython-lint sparsekit
 	$(BIN)/mypy
 
 docs: $(VENV)/.sparsekit $(VENV)/.group-docs

@@ -9,6 +9,7 @@ project(
   default_options: ['buildtype=release', 'c_std=gnu11'],
 )
 
+fs = import('fs')
 py = import('python').find_installation(pure: false)
 
 subdir('sparsekit/_kernels')
@@ -16,9 +17,12 @@ subdir('sparsekit/_kernels')
 caches = ['__pycache__']
 foreach package : [
   '_accumulate', '_core', '_engine', '_functional', '_gradients', '_io', '_kernels', '_scatter',
-  '_segment', '_tensor',
+  '_segment', '_tensor', 'dask', 'torch',
 ]
   caches += package / '__pycache__'
+endforeach
+foreach folder : kernel_folders
+  caches += '_kernels' / folder / '__pycache__'
 endforeach
 
 install_subdir(
@@ -26,5 +30,4 @@ install_subdir(
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
   exclude_directories: caches,
-  exclude_files: kernel_build_files,
 )

@@ -111,6 +111,12 @@ LIBRARIES = {
     "tensorflow": TensorFlow("tensorflow", "tensorflow"),
     "groupies": Library("numpy_groupies.aggregate_numba", "numpy-groupies", compiles=True),
     "pydata": Library("sparse", "sparse", compiles=True),
+    "numba": Threaded("numba", "numba", compiles=True),
+    "numbagg": Library("numbagg", "numbagg", compiles=True),
+    "flox": Library("flox", "flox", compiles=True),
+    "polars": Library("polars", "polars"),
+    "graphblas": Library("graphblas", "python-graphblas"),
+    "torch_scatter": Library("torch_scatter", "torch-scatter"),
 }
 
 

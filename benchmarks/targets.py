@@ -10,6 +10,10 @@ class Target(NamedTuple):
 
 
 FAMILIES = {
+    "jobs": Target("Whole jobs", 3, 1.2),
+    "groupby": Target("Group-by with keys, gaps and order", 3, 1),
+    "csr": Target("SciPy CSR in, CSR out", 2, 0.9),
+    "torch": Target("PyTorch operators", 3, 1),
     "segment": Target("Segment reductions, softmax", 2, 1),
     "bags": Target("Sparse segment ops, gradients", 2, 1),
     "scatter": Target("Scatter and gather", 2, 1),

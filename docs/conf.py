@@ -18,7 +18,7 @@ default_role = "py:obj"
 rst_prolog = ".. currentmodule:: sparsekit"
 
 # The bridges are documented without their libraries, whose types the autograd glue evaluates.
-autodoc_mock_imports = ["dask", "torch", "sparsekit._torch_autograd"]
+autodoc_mock_imports = ["dask", "torch", "sparsekit.torch._autograd"]
 autodoc_typehints = "none"  # the docstrings give the types, with shapes
 autodoc_preserve_defaults = True
 autosummary_generate = False

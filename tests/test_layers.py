@@ -12,6 +12,7 @@ LAYERS = [
     ["_segment", "_scatter"],
     ["_accumulate", "_functional", "_io"],
     ["_gradients"],
+    ["dask", "torch"],
 ]
 HEIGHTS = {package: height for height, layer in enumerate(LAYERS) for package in layer}
 

@@ -6,13 +6,17 @@ In names, ``n`` counts items or stored entries, ``k`` segments, and ``rows`` a t
 from . import (
     accumulate,
     bags,
+    csr_math,
+    csr_structure,
     folds,
     gradients,
+    groupby,
     scatter,
     segment,
     tensor_conversion,
     tensor_math,
     tensor_structure,
+    torch_operators,
 )
 
 _MODULES = (
@@ -24,6 +28,10 @@ _MODULES = (
     tensor_structure,
     tensor_math,
     accumulate,
+    groupby,
+    csr_structure,
+    csr_math,
+    torch_operators,
     folds,
 )
 CASES = [case for module in _MODULES for case in module.CASES]

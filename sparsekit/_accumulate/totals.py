@@ -12,8 +12,8 @@ from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._engine import moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import reduce
-from sparsekit._kernels import arrays
-from sparsekit._kernels.index import Index
+from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.maps import arrays
 from sparsekit._segment.slices import IndexedSlices
 
 _MAX_NARROW_TERMS = 48  # summed in float32 before they join the float64 total

@@ -5,7 +5,7 @@ from typing import NoReturn
 import numpy as np
 
 from sparsekit._core.typing import Array, DType, Shape
-from sparsekit._kernels.index import Index
+from sparsekit._kernels.access.index import Index
 
 BAD_INDEX, OVERFLOW, DECLINED = 1, 2, 4
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sparsekit._core.typing import Array, DType, Shape
+from sparsekit._kernels.runtime.scratch import empty
 
 # Some systems promise any amount of memory, and kill the process that goes on to use it.
 _MAX_BYTES = 4 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -18,7 +19,7 @@ with contextlib.suppress(MemoryError):
     np.empty(31 * 2**20, np.uint8)
 
 
-def allocate(shape: Shape, dtype: DType, make: Callable[..., Array] = np.empty) -> Array:
+def allocate(shape: Shape, dtype: DType, make: Callable[..., Array] = empty) -> Array:
     try:
         array = make(shape, dtype)
         if array.nbytes <= _MAX_BYTES:

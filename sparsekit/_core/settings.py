@@ -8,7 +8,8 @@ import numpy as np
 
 from sparsekit._core.arguments import as_integer
 from sparsekit._core.version import __version__
-from sparsekit._kernels import BUILD, pool
+from sparsekit._kernels import BUILD
+from sparsekit._kernels.runtime import pool
 
 
 def _checked(n: int) -> int:

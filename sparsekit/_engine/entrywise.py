@@ -9,9 +9,9 @@ from sparsekit._core.typing import Array, DType
 from sparsekit._engine import layout, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import ones
-from sparsekit._kernels import entrywise
-from sparsekit._kernels.index import Index
-from sparsekit._kernels.terms import Terms
+from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.access.terms import Terms
+from sparsekit._kernels.maps import entrywise
 
 
 def transform(

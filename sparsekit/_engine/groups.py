@@ -6,8 +6,9 @@ from sparsekit._core.dtypes import index_dtype
 from sparsekit._core.errors import raise_bad_index
 from sparsekit._core.typing import Array
 from sparsekit._engine import indexes
-from sparsekit._kernels import keys, move, select
-from sparsekit._kernels.index import Index
+from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.move import compressing, copying
+from sparsekit._kernels.order import keys
 
 _MAX_HASHED = 2**15
 
@@ -49,10 +50,10 @@ class Groups:
     def index(self) -> Index:
         if self._index is None:
             offsets, order = self.layout()
-            ids = select.repeat(np.arange(self.size, dtype=index_dtype(self.size)), offsets)
+            ids = compressing.repeat(np.arange(self.size, dtype=index_dtype(self.size)), offsets)
             if order is not None:
                 ids, ids_in_order = np.full(self.length, -1, ids.dtype), ids
-                move.put(ids, Index(order, (self.length,)), ids_in_order, is_distinct=True)
+                copying.put(ids, Index(order, (self.length,)), ids_in_order, is_distinct=True)
             self._index = Index(ids, (self.size,), int(offsets[-1]) < self.length)
         return self._index
 

@@ -10,9 +10,10 @@ from sparsekit._core.arguments import MAX_LENGTH
 from sparsekit._core.dtypes import index_dtype
 from sparsekit._core.errors import BAD_INDEX, raise_bad_index
 from sparsekit._core.typing import Array, Shape
-from sparsekit._kernels import keys, move, select, sorting
-from sparsekit._kernels.index import Index
-from sparsekit._kernels.partition import Partition
+from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.move import compressing, copying
+from sparsekit._kernels.order import keys, sorting
+from sparsekit._kernels.order.partition import Partition
 
 _BUCKET_LENGTH = 16384  # entries or keys; a bucket is sorted within the L2 cache
 
@@ -93,14 +94,14 @@ def runs(index: Index, *columns: Array) -> tuple[Array, list[Array]]:
     starts = np.empty(len(index) + 1, bool)
     keys.mark_changes(index, starts)
     starts[-1] = True
-    (offsets,) = select.compress(starts, (None,))
-    return offsets, select.compress(starts[:-1], columns)
+    (offsets,) = compressing.compress(starts, (None,))
+    return offsets, compressing.compress(starts[:-1], columns)
 
 
 def permute(array: Array, order: Array) -> Array:
     """Return `array[order]` for plain items or contiguous rows."""
     out = np.empty((len(order), *array.shape[1:]), array.dtype)
-    move.take(array, Index(order, (len(array),)), out)
+    copying.take(array, Index(order, (len(array),)), out)
     return out
 
 

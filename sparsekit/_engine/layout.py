@@ -8,7 +8,7 @@ from sparsekit._core.dtypes import part_dtype
 from sparsekit._core.typing import Array, Shape
 from sparsekit._engine import moving
 from sparsekit._engine.groups import Groups
-from sparsekit._kernels.index import Index
+from sparsekit._kernels.access.index import Index
 
 _MIN_PLANE_LENGTH = 64  # below this, starting on a plane costs more than reducing it
 

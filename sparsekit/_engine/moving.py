@@ -14,8 +14,9 @@ from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._engine import indexes
 from sparsekit._engine.groups import Groups
-from sparsekit._kernels import keys, move, select
-from sparsekit._kernels.index import Index
+from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.move import compressing, copying
+from sparsekit._kernels.order import keys
 
 _MIN_THREADED_BYTES = 2**19
 
@@ -61,7 +62,9 @@ def take(array: Array, index: Index, batch_shape: Shape | None = None) -> Array:
         table, index = view
         out = allocate(shape, array.dtype)
         is_flat = shape[1:] == table.shape[1:] and shape[:1] == (len(index),)
-        if move.take(table, index, out if is_flat else out.reshape(len(index), *table.shape[1:])):
+        if copying.take(
+            table, index, out if is_flat else out.reshape(len(index), *table.shape[1:])
+        ):
             raise_bad_index(index)
     else:
         out = allocate(shape, array.dtype, np.zeros)
@@ -99,14 +102,14 @@ def put(array: Array, index: Index, rows: Array, is_distinct: bool = False) -> N
             if _is_worth_thinning(index, rows):
                 keys.drop_overwritten(index.columns, index.size)
                 index, is_distinct = Index(index.columns, index.limits, True), True
-        if move.put(table, index, rows, is_distinct, is_sorted):
+        if copying.put(table, index, rows, is_distinct, is_sorted):
             raise_bad_index(index)
     elif not array.size:
         indexes.check(index)
     else:
         cells, groups = Groups(index).used()
         last = np.empty(len(cells), np.intp)
-        move.put(last, groups.index, np.arange(len(index)))
+        copying.put(last, groups.index, np.arange(len(index)))
         slices = rows[last].reshape(len(last), *array.shape[len(index.limits) :])
         array[None][locate(cells, index.limits)] = slices
 
@@ -114,7 +117,7 @@ def put(array: Array, index: Index, rows: Array, is_distinct: bool = False) -> N
 def compress(keep: Array, arrays: Sequence[Array | None]) -> list[Array]:
     """Return `array[keep]` for each 1-D or 2-D array, and the kept positions for each None."""
     plain = tuple([a if a is None or has_plain_items(a) else None for a in arrays])
-    return _finish_objects(arrays, plain, select.compress(keep, plain))
+    return _finish_objects(arrays, plain, compressing.compress(keep, plain))
 
 
 def join_ranges(
@@ -122,7 +125,7 @@ def join_ranges(
 ) -> list[Array]:
     """Join the stretches that begin at `starts` and are as long as the gaps in `offsets`."""
     plain = tuple([a if a is None or has_plain_items(a) else None for a in arrays])
-    return _finish_objects(arrays, plain, select.join_ranges(starts, offsets, plain, length))
+    return _finish_objects(arrays, plain, compressing.join_ranges(starts, offsets, plain, length))
 
 
 def _finish_objects(
@@ -138,7 +141,7 @@ def copy_into(out: Array, array: Array) -> None:
     """Do `out[...] = array` for a contiguous `out` of the same shape."""
     is_bytes = array.dtype == out.dtype and array.flags.c_contiguous and not array.dtype.hasobject
     if is_bytes and array.nbytes >= _MIN_THREADED_BYTES:
-        move.copy(array.reshape(-1), out.reshape(-1))
+        copying.copy(array.reshape(-1), out.reshape(-1))
     else:
         out[...] = array
 

@@ -10,17 +10,17 @@ from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType
 from sparsekit._engine import indexes, layout, moving, strategy
 from sparsekit._engine.groups import Groups
-from sparsekit._kernels import direct, grouped, immediate
-from sparsekit._kernels.index import Index
-from sparsekit._kernels.results import Results
-from sparsekit._kernels.terms import Terms
+from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.access.terms import Terms
+from sparsekit._kernels.reduce import direct, grouped, immediate
+from sparsekit._kernels.reduce.results import Results
 
 _BUCKET_TOTALS = 2**16
 
 
 def reduce_into(
     out: Array,
-    reduction: str,
+    reduction: Any,
     data: Array,
     groups: Groups,
     rows: Index | None = None,
@@ -36,6 +36,7 @@ def reduce_into(
 
     `Terms` and `Results` describe the options. With `merge`, a failure leaves `out` as it was.
     """
+    reduction = getattr(reduction, "name", reduction)
     if not out.size:
         groups.check()
         if rows is not None:
@@ -91,7 +92,7 @@ def reduce_into(
 
 
 def reduce(
-    reduction: str, data: Array, groups: Groups, dtype: DType, *args: Any, **options: Any
+    reduction: Any, data: Array, groups: Groups, dtype: DType, *args: Any, **options: Any
 ) -> Array:
     """Like `reduce_into`, for a new table of `dtype`."""
     out = allocate(layout.with_rows(data, groups.size), dtype)

@@ -10,8 +10,8 @@ from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._engine import indexes, layout, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import reduce_into
-from sparsekit._kernels import move
-from sparsekit._kernels.index import Index
+from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.move import copying
 
 _SPARSE_FILL = 16  # cells per row beyond which writing only the cells that are hit is cheaper
 _LAZY_BYTES = 2**25  # from here on, zeros cost nothing until they are touched
@@ -28,7 +28,7 @@ def sum_into(out: Array, index: Index, rows: Array) -> None:
     table = out.reshape(index.size, *rows.shape[1:])
     is_sparse = index.size > _SPARSE_FILL * len(index)
     if is_sparse and out.nbytes < _LAZY_BYTES:
-        move.clear(out)
+        copying.clear(out)
     elif is_sparse:  # a page that is read before it is written faults twice
         firsts = table.reshape(index.size, -1)[:, 0]
         zeros = np.broadcast_to(np.zeros((), out.dtype), len(index))
@@ -36,7 +36,7 @@ def sum_into(out: Array, index: Index, rows: Array) -> None:
     reduce_into(table, "sum", rows, Groups(index), merge=is_sparse)
 
 
-def merge(target: Array, reduction: str, index: Index, rows: Array) -> None:
+def merge(target: Array, reduction: object, index: Index, rows: Array) -> None:
     """Combine `rows` with `target` in place, at a cost that follows `rows`, or change nothing."""
     view = moving.flat_view(target, index)
     is_writable = view and target.dtype.isnative and target.flags.aligned

@@ -3,7 +3,7 @@
 from sparsekit._core.dtypes import FLOAT32, INT32, INT64
 from sparsekit._core.typing import Array, DType
 from sparsekit._engine.groups import Groups
-from sparsekit._kernels import keys
+from sparsekit._kernels.order import keys
 
 DIRECT = "direct"  # add each term to its segment's totals, which are in the cache
 PARTITIONED = "partitioned"  # first split the terms into buckets whose totals fit the cache

@@ -13,7 +13,7 @@ from sparsekit._core.typing import Array, DType
 from sparsekit._engine import entrywise, layout, statistics
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import count, reduce
-from sparsekit._kernels.index import Index
+from sparsekit._kernels.access.index import Index
 from sparsekit._segment.pairs import reciprocal
 
 

@@ -10,7 +10,7 @@ from sparsekit._core.typing import Array
 from sparsekit._engine import entrywise, layout, moving, scattering, statistics
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import reduce
-from sparsekit._kernels.index import Index
+from sparsekit._kernels.access.index import Index
 from sparsekit._segment.pairs import Pairs, divided, divisors, in_range, reciprocal, send_back
 
 _CHUNK_ITEMS = 2**20

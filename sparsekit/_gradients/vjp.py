@@ -14,7 +14,7 @@ from sparsekit._core.typing import Array
 from sparsekit._engine import indexes, layout, moving, scattering
 from sparsekit._engine.statistics import rounded
 from sparsekit._gradients import dense_rules, gathered_rules
-from sparsekit._kernels.index import Index
+from sparsekit._kernels.access.index import Index
 from sparsekit._scatter.arguments import as_update_rows, read_coordinates
 from sparsekit._scatter.gather import gather_index, gather_nd
 from sparsekit._scatter.scatter import scatter_nd

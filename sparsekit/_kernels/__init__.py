@@ -1,8 +1,4 @@
-"""Compiled loops, imported from the best build that this CPU can run.
-
-The chosen build's modules are registered under this package's own name. That is the name by which
-they cimport each other, and by which the rest of the library imports them.
-"""
+"""Compiled loops, in a folder per job, imported from the best build that this CPU can run."""
 
 import importlib
 import os
@@ -16,13 +12,6 @@ except ModuleNotFoundError as error:
         "of an installed copy. Run `pip install .` there, and start Python in another folder."
     ) from error
 
-# Each comes after those that it cimports.
-_MODULES = (
-    *("pool", "flags", "tables", "index", "keys", "terms", "results", "partition", "sorting"),
-    *("claims", "totals", "direct", "immediate", "tiles", "grouped", "entrywise", "move", "select"),
-    *("merge", "arrays"),
-)
-
 
 def _choose_build() -> str:
     request = os.environ.get("SPARSEKIT_CPU", "")
@@ -32,6 +21,14 @@ def _choose_build() -> str:
 
 
 BUILD = _choose_build()
-for _name in _MODULES:
-    _module = importlib.import_module(f"{__name__}.{BUILD}.{_name}")
-    sys.modules[f"{__name__}.{_name}"] = globals()[_name] = _module
+
+
+def load(package: str, *names: str) -> None:
+    """Import a folder's modules from the chosen build, each after those that it cimports.
+
+    They are registered under the folder's own name, by which all other code imports them.
+    """
+    for name in names:
+        module = importlib.import_module(f"{package}.{BUILD}.{name}")
+        sys.modules[f"{package}.{name}"] = module
+        setattr(sys.modules[package], name, module)

@@ -1,6 +1,6 @@
 """Ask the CPU which build of the kernels it can run."""
 
-cdef extern from "intrinsics.h":
+cdef extern from "platform.h":
     bint sk_cpu_has_avx2()
 
 

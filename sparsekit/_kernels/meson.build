@@ -4,31 +4,6 @@ directives = [
   'initializedcheck=False', 'auto_pickle=False', 'binding=False', 'freethreading_compatible=True',
 ]
 
-# Each file is translated once, and the result is compiled once per CPU build.
-sources = {}
-foreach name : [
-  'arrays', 'claims', 'cpu', 'direct', 'entrywise', 'flags', 'grouped', 'immediate', 'index', 'keys',
-  'merge', 'move', 'partition', 'pool', 'results', 'select', 'sorting', 'tables', 'terms', 'tiles',
-  'totals',
-]
-  sources += {
-    name: custom_target(
-      input: name + '.pyx',
-      output: name + '.c',
-      depfile: name + '.c.dep',
-      command: [
-        cython, '--depfile', '-X', ','.join(directives), '-I', meson.project_source_root(),
-        '--module-name', 'sparsekit._kernels.' + name, '@INPUT@', '-o', '@OUTPUT@',
-      ],
-    ),
-  }
-endforeach
-
-kernel_build_files = ['_kernels/meson.build', '_kernels/intrinsics.h']
-foreach name : sources.keys() + ['__init__', 'common', 'floats', 'items', 'reducers', 'streams']
-  kernel_build_files += ['_kernels' / name + '.pyx', '_kernels' / name + '.pxd']
-endforeach
-
 # Passed as a flag, since Meson refuses an include directory inside the source tree (a .venv).
 numpy_include = run_command(
   py, '-c', 'import numpy; print(numpy.get_include())', check: true,
@@ -38,7 +13,7 @@ assert(host_machine.endian() == 'little', 'the kernels need a little-endian mach
 
 cc = meson.get_compiler('c')
 kernel_dependency = declare_dependency(
-  include_directories: '.',
+  include_directories: 'runtime',
   dependencies: cc.find_library('m', required: false),
   compile_args: [
     '-I' + numpy_include,
@@ -57,33 +32,46 @@ kernel_dependency = declare_dependency(
   ),
 )
 
-py.extension_module(
-  'cpu', sources['cpu'], dependencies: kernel_dependency, install: true, subdir: 'sparsekit/_kernels',
-)
-
 # GCC unrolls short loops before it would vectorise them, and then leaves them scalar.
-has_tiles = ['arrays', 'entrywise', 'flags', 'select', 'tiles', 'totals']
-tile_flags = cc.get_id() == 'gcc' ? ['-fdisable-tree-cunrolli'] : []
-# These loops take a cycle or two per item, so the loop's own branch counts.
-has_scalar_loops = [
-  'claims', 'entrywise', 'immediate', 'index', 'keys', 'move', 'merge', 'partition', 'select',
-  'sorting', 'terms',
+tiled = cc.get_id() == 'gcc' ? ['-fdisable-tree-cunrolli'] : []
+# For loops that take a cycle or two per item, so that their own branch counts.
+unrolled = ['-funroll-loops']
+
+# Each folder lists its modules, with their flags.
+kernel_folders = [
+  'runtime', 'access', 'order', 'reduce', 'move', 'maps', 'labels', 'ranking', 'sparse', 'products',
 ]
+kernels = {}
+foreach folder : kernel_folders
+  subdir(folder)
+endforeach
 
 builds = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
   builds += {'avx2': ['-mavx2', '-mfma', '-mf16c', '-mbmi', '-mbmi2', '-mlzcnt']}
 endif
-foreach build, flags : builds
-  foreach name, source : sources
-    if name != 'cpu'
-      py.extension_module(
-        name, source,
-        c_args: flags + (name in has_tiles ? tile_flags : [])
-          + (name in has_scalar_loops ? ['-funroll-loops'] : []),
-        dependencies: kernel_dependency, build_subdir: build,
-        install: true, subdir: 'sparsekit/_kernels' / build,
-      )
-    endif
+
+translate = [
+  cython, '--depfile', '-X', ','.join(directives), '-I', meson.project_source_root(),
+  '@INPUT@', '-o', '@OUTPUT@',
+]
+
+py.extension_module(
+  'cpu', custom_target(input: 'cpu.pyx', output: 'cpu.c', command: translate),
+  dependencies: kernel_dependency, install: true, subdir: 'sparsekit/_kernels',
+)
+
+# Each file is translated once, and the result is compiled once per CPU build.
+foreach path, flags : kernels
+  c_file = path.underscorify() + '.c'
+  source = custom_target(
+    input: path + '.pyx', output: c_file, depfile: c_file + '.dep', command: translate,
+  )
+  foreach build, build_flags : builds
+    folder = fs.parent(path) / build
+    py.extension_module(
+      fs.name(path), source, c_args: build_flags + flags, dependencies: kernel_dependency,
+      build_subdir: folder, install: true, subdir: 'sparsekit/_kernels' / folder,
+    )
   endforeach
 endforeach

@@ -8,7 +8,7 @@ import numpy as np
 from sparsekit._core.arguments import as_array, as_indices, drops
 from sparsekit._core.dtypes import FLOAT64, INTEGER, family, is_number, is_truncated
 from sparsekit._core.typing import Array, DType, Shape
-from sparsekit._kernels.index import Index
+from sparsekit._kernels.access.index import Index
 
 
 def unshared(array: Array, target: Array) -> Array:

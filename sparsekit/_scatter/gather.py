@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sparsekit._core.arguments import as_array, as_indices, as_integer, drops
 from sparsekit._core.typing import Array, Mode, Shape
 from sparsekit._engine import moving
-from sparsekit._kernels.index import Index
+from sparsekit._kernels.access.index import Index
 from sparsekit._scatter.arguments import coordinate_index
 from sparsekit._tensor.lookup import look_up
 from sparsekit._tensor.tensor import SparseTensor

@@ -26,8 +26,8 @@ from sparsekit._engine import entrywise, indexes, layout, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import count, reduce, reduce_into
 from sparsekit._engine.statistics import rounded
-from sparsekit._kernels import keys
-from sparsekit._kernels.index import Index
+from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.order import keys
 from sparsekit._segment.segments import Segments, read_ids
 from sparsekit._segment.slices import IndexedSlices
 

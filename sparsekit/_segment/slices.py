@@ -10,7 +10,7 @@ from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._engine import indexes, layout, moving, scattering
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import reduce
-from sparsekit._kernels.index import Index
+from sparsekit._kernels.access.index import Index
 
 
 class IndexedSlices:

@@ -8,7 +8,7 @@ from sparsekit._core.arguments import as_array, check_shape
 from sparsekit._core.dtypes import check_ordered, family
 from sparsekit._core.typing import Array
 from sparsekit._engine import moving
-from sparsekit._kernels.merge import Union
+from sparsekit._kernels.sparse.union import Union
 from sparsekit._tensor.conversion import to_dense
 from sparsekit._tensor.order import coalesce, without_repeats
 from sparsekit._tensor.pattern import Pattern, joint_ordering

@@ -12,7 +12,7 @@ from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, Shape
 from sparsekit._engine import indexes, moving, scattering
 from sparsekit._engine.groups import Groups
-from sparsekit._kernels.index import Index
+from sparsekit._kernels.access.index import Index
 from sparsekit._tensor.order import without_repeats
 from sparsekit._tensor.pattern import Pattern, make_axis
 from sparsekit._tensor.storage import Storage, Tensor

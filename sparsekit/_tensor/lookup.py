@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsekit._core.typing import Array
 from sparsekit._engine import moving
-from sparsekit._kernels.merge import Union
+from sparsekit._kernels.sparse.union import Union
 from sparsekit._tensor.conversion import checked_columns
 from sparsekit._tensor.order import coalesce
 from sparsekit._tensor.pattern import Pattern, joint_ordering

@@ -7,7 +7,7 @@ from sparsekit._core.arguments import as_axis, as_mask, check_shape
 from sparsekit._core.dtypes import index_dtype
 from sparsekit._core.typing import Array
 from sparsekit._engine import moving
-from sparsekit._kernels import select
+from sparsekit._kernels.move import compressing
 from sparsekit._tensor.conversion import is_nonzero
 from sparsekit._tensor.pattern import MIN_RUN, Pattern, make_axis, replace_axes
 from sparsekit._tensor.storage import Tensor
@@ -66,7 +66,7 @@ def copy_runs(
     else:
         (chosen,) = moving.join_ranges(starts, offsets, [order], tensor.nnz)
         values, *coords = [moving.take_rows(column, chosen) for column in columns]
-    coords.insert(axis, select.repeat(labels, offsets))
+    coords.insert(axis, compressing.repeat(labels, offsets))
     return coords, values
 
 

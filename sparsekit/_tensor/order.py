@@ -9,8 +9,8 @@ from sparsekit._core.dtypes import INT64, check_ordered, is_number, mean_dtype
 from sparsekit._core.typing import Array
 from sparsekit._engine import indexes, moving, reducing, scattering
 from sparsekit._engine.groups import Groups
-from sparsekit._kernels import keys
-from sparsekit._kernels.index import Index
+from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.order import keys
 from sparsekit._tensor.pattern import Pattern
 from sparsekit._tensor.storage import Tensor
 

@@ -11,8 +11,8 @@ from sparsekit._core.typing import Array, Shape
 from sparsekit._engine import indexes, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import count
-from sparsekit._kernels import keys
-from sparsekit._kernels.index import Index
+from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.order import keys
 
 Item = TypeVar("Item")
 

@@ -116,3 +116,12 @@ def sampled_matmul(pattern: Tensor, a: ArrayLike, b: ArrayLike) -> Tensor:
     left, right = _with_dense_rows(left, cells.nnz), _with_dense_rows(right.T, cells.nnz)
     dots = entrywise.dot_rows(left, rows.index, right, columns.index, dtype)
     return pattern._new(cells, statistics.rounded(dots.reshape(-1), dtype))
+
+
+class Products(Storage):
+    """The methods of a tensor that multiply it as a matrix."""
+
+    __slots__ = ()
+
+    __matmul__ = matmul
+    __rmatmul__ = rmatmul

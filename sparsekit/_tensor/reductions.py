@@ -232,3 +232,15 @@ def reduce_segments(
     used, members = segments.used(in_order=True)
     sizes = count(members)[used.searchsorted(cells.coords[axis])]
     return tensor._new(cells, _divided_sums(tensor._values, groups, sizes, dtype))
+
+
+class Reductions(Storage):
+    """The methods of a tensor that reduce it."""
+
+    __slots__ = ()
+
+    sum = sum
+    mean = mean
+    min = min
+    max = max
+    count_nonzero = count_nonzero

@@ -40,7 +40,7 @@ _NUMPY_SYNONYMS = {
 }
 
 
-class SparseTensor(Storage):
+class SparseTensor(reductions.Reductions, products.Products):
     """An immutable n-dimensional sparse array, held as coordinates and values.
 
     Entries stay in the order given, and repeated coordinates mean their sum. Time and memory
@@ -107,17 +107,8 @@ class SparseTensor(Storage):
     squeeze = shaping.squeeze
     reset_shape = shaping.reset_shape
 
-    sum = reductions.sum
-    mean = reductions.mean
-    min = reductions.min
-    max = reductions.max
-    count_nonzero = reductions.count_nonzero
-
     fill_empty_rows = features.fill_empty_rows
     to_indicator = features.to_indicator
-
-    __matmul__ = products.matmul
-    __rmatmul__ = products.rmatmul
 
     @property
     def T(self) -> Self:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sparsekit._engine import indexes
-from sparsekit._kernels.index import Index
+from sparsekit._kernels.access.index import Index
 
 
 def make_keys(length, size, skew):

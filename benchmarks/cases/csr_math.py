@@ -1,0 +1,3 @@
+"""Products and statistics of SciPy CSR matrices."""
+
+CASES = []

@@ -1,0 +1,3 @@
+"""Masks, arithmetic and queries, from SciPy CSR to CSR."""
+
+CASES = []

@@ -1,0 +1,3 @@
+"""Group-by with keys, bins, gaps and order statistics."""
+
+CASES = []

@@ -1,0 +1,3 @@
+"""The PyTorch operators, and the stand-in for torch_scatter."""
+
+CASES = []

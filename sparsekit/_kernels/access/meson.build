@@ -1,0 +1,7 @@
+kernels += {
+  'access/flags': tiled,
+  'access/tables': [],
+  'access/index': unrolled,
+  'access/terms': unrolled,
+  'access/claims': unrolled,
+}

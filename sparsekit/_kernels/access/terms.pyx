@@ -1,0 +1,350 @@
+"""What a kernel reads: rows of data that may be gathered, weighted and transformed on the way.
+
+All of it happens a block at a time in the L1 cache, so none of these steps makes a temporary.
+"""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t, uintptr_t
+
+from sparsekit._kernels.access.floats cimport exp_below_40
+from sparsekit._kernels.access.index cimport Index, id_t, load_keys, plain_ids, read_once
+from sparsekit._kernels.access.tables cimport (
+    Lane,
+    Rows,
+    Table,
+    address,
+    describe,
+    has_plain_rows,
+    is_plain_block,
+    kind_of,
+    load,
+    view_or_load,
+)
+from sparsekit._kernels.runtime.common cimport (
+    BAD_INDEX,
+    BLOCK,
+    FLOAT32,
+    FLOAT64,
+    OK,
+    ceil_div,
+    intp,
+    sk_unlikely,
+    work_size,
+    work_t,
+)
+from sparsekit._kernels.runtime.streams cimport CHUNK, prefetch_chunk
+
+cnp.import_array()
+
+TRANSFORMS = {
+    "exp": EXP,  # exp(x), for x <= 40; the only one without references
+    "squared_deviation": SQUARED_DEVIATION,  # (x - r) ** 2
+    "exp_deviation": EXP_DEVIATION,  # exp(x - r), for x <= r
+    "is_match": IS_MATCH,  # 1 where x equals r or both are NaN, else 0
+    "match_position": MATCH_POSITION,  # the number of x's row there, else a huge value
+    "scale": SCALE,  # x * r, and 0 where x is 0
+    "divide": DIVIDE,  # x / r, and 0 where x is 0
+}
+
+
+@cython.final
+@cython.no_gc
+cdef class Terms:
+    """The rows `data[rows] * weights`, computed as the dtype `work`.
+
+    `weights` has a column per head, and the heads divide the data's columns evenly. A transform
+    then combines each value with the item of `references` in the row of the value's segment.
+    `drops` says that some values may have no segment.
+    """
+
+    def __cinit__(
+        self, cnp.ndarray data not None, cnp.dtype work not None, Index rows=None,
+        cnp.ndarray weights=None, str transform=None, cnp.ndarray references=None,
+        bint drops=False,
+    ):
+        cdef TermsView* source = &self.view
+        self.owners = (data, rows, weights, references)
+        describe(data, &source.data)
+        source.work = kind_of(work)
+        source.length = source.data.n_rows
+        if rows is not None:
+            assert rows.view.size <= source.data.n_rows and not rows.view.drop
+            source.rows = &rows.view
+            source.length = rows.view.length
+        if weights is not None and source.data.width:
+            describe(weights, &source.weights)
+            assert source.weights.n_rows == source.length and source.weights.width
+            source.head_width = source.data.width // source.weights.width
+            assert source.head_width * source.weights.width == source.data.width
+        if transform is not None:
+            source.transform = TRANSFORMS[transform]
+        if source.transform not in (IDENTITY, EXP):
+            source.drops = drops
+            describe(references, &source.references)
+            assert source.references.n_rows and source.references.width == source.data.width
+            assert source.references.n_planes == source.data.n_planes
+
+
+cdef const char* stage_weights(
+    const TermsView* source, Lane lane, intp start, intp n, Stage* stage
+) noexcept nogil:
+    """Return a block of weights, with a column for each head that `lane` touches."""
+    cdef Lane heads = heads_of(lane, source.head_width)
+    return view_or_load(&source.weights, heads, Rows(start, NULL, n), source.work, stage.extra)
+
+
+cdef void apply_weights(
+    const work_t* values, const work_t* weights, intp n, Lane lane, intp head_width, work_t* out
+) noexcept nogil:
+    cdef Lane heads = heads_of(lane, head_width)
+    cdef intp i, h, c, begin, end
+    cdef work_t weight
+    if heads.width == lane.width:
+        for i in range(n * lane.width):
+            out[i] = values[i] * weights[i]
+        return
+    for i in range(n):
+        begin = i * lane.width
+        for h in range(heads.width):
+            weight = weights[i * heads.width + h]
+            end = i * lane.width + head_end(lane, head_width, heads.column + h)
+            for c in range(begin, end):
+                out[c] = values[c] * weight
+            begin = end
+
+
+cdef void apply_transform(
+    Transform transform, const work_t* values, const work_t* references, Rows rows, intp width,
+    work_t* out,
+) noexcept nogil:
+    cdef intp i, c, size = rows.n * width
+    cdef work_t value, position, nowhere
+    if transform == SQUARED_DEVIATION:
+        for i in range(size):
+            out[i] = squared_deviation(values[i], references[i])
+    elif transform == IS_MATCH:
+        for i in range(size):
+            out[i] = 1 if matches(values[i], references[i]) else 0
+    elif transform == SCALE:
+        for i in range(size):
+            value = values[i] * references[i]
+            out[i] = value if values[i] != 0 else 0
+    elif transform != MATCH_POSITION:
+        if work_t is float or work_t is double:
+            if transform == DIVIDE:
+                for i in range(size):
+                    value = values[i] / references[i]
+                    out[i] = value if values[i] != 0 else 0
+            elif transform == EXP:
+                for i in range(size):
+                    out[i] = exp_below_40(values[i])
+            else:
+                for i in range(size):
+                    out[i] = exp_below_40(values[i] - references[i])
+    else:
+        nowhere = <work_t>INT64_MAX
+        if width == 1 and rows.numbers == NULL:
+            for i in range(size):
+                position = <work_t>rows.first + <work_t><int>i  # AVX2 converts only 32 bits
+                out[i] = position if matches(values[i], references[i]) else nowhere
+            return
+        for i in range(rows.n):
+            position = <work_t>(rows.numbers[i] if rows.numbers else rows.first + i)
+            for c in range(i * width, (i + 1) * width):
+                out[c] = position if matches(values[c], references[c]) else nowhere
+
+
+cdef void repeat_references(
+    const TermsView* source, Lane lane, const Labels* labels, work_t* out
+) noexcept nogil:
+    """Give each term its run's reference. Writing on past a run's end saves most branches."""
+    cdef work_t held[BLOCK]
+    cdef intp s, c, at, end, first = labels.offsets[0]
+    load(&source.references, lane, Rows(labels.first, NULL, labels.n), source.work, held)
+    for s in range(labels.n):
+        at, end = labels.offsets[s] - first, labels.offsets[s + 1] - first
+        while True:
+            for c in range(32):
+                out[at + c] = held[s]
+            at += 32
+            if at >= end:
+                break
+
+
+cdef void stage_references(
+    const TermsView* source, Lane lane, Rows rows, const Labels* labels, Stage* stage, work_t* out
+) noexcept nogil:
+    cdef intp* buffer = <intp*>stage.pointers
+    cdef const intp* segments = buffer
+    cdef intp i, s, last = source.references.n_rows - 1
+    if labels.each == NULL and lane.width == 1:
+        repeat_references(source, lane, labels, out)
+        return
+    if labels.each == NULL:
+        for s in range(labels.n):
+            for i in range(labels.offsets[s], labels.offsets[s + 1]):
+                buffer[i - rows.first] = labels.first + s
+    elif source.drops:
+        for i in range(rows.n):
+            buffer[i] = min(labels.each[i], last)  # a dropped row's result is thrown away
+    else:
+        segments = labels.each
+    for i in range(ceil_div(rows.n, CHUNK)):
+        prefetch_chunk(&stage.streams, rows.first + rows.n + i * CHUNK)
+        load(
+            &source.references, lane,
+            Rows(0, segments + i * CHUNK, min(<intp>CHUNK, rows.n - i * CHUNK)), source.work,
+            out + i * CHUNK * lane.width,
+        )
+
+
+cdef void refine(
+    const TermsView* source, Lane lane, Rows rows, const Labels* labels, const work_t* values,
+    Stage* stage,
+) noexcept nogil:
+    cdef work_t* out = <work_t*>stage.values
+    cdef const work_t* weights
+    if source.head_width:
+        weights = <const work_t*>stage_weights(source, lane, rows.first, rows.n, stage)
+        apply_weights(values, weights, rows.n, lane, source.head_width, out)
+        values = out
+    if source.transform not in (IDENTITY, EXP):
+        stage_references(source, lane, rows, labels, stage, <work_t*>stage.extra)
+    if source.transform != IDENTITY:
+        apply_transform(source.transform, values, <work_t*>stage.extra, rows, lane.width, out)
+
+
+cdef inline bint gather_run(
+    const work_t* items, uint64_t n_rows, const id_t* ids, const work_t* weights, intp n,
+    work_t* out,
+) noexcept nogil:
+    cdef uint64_t row
+    cdef intp i
+    for i in range(n):
+        row = read_once(ids + i)
+        if sk_unlikely(row >= n_rows):
+            return False
+        out[i] = items[row] * weights[i] if weights else items[row]
+    return True
+
+
+cdef bint gather_items(
+    const TermsView* source, const id_t* ids, intp start, intp n, Stage* stage, work_t* out
+) noexcept nogil:
+    """Check, gather and weight a single column in one pass. Tell whether the ids were valid."""
+    cdef const work_t* items = <const work_t*>source.data.data
+    cdef const work_t* weights = NULL
+    cdef uint64_t n_rows = source.rows.size
+    cdef intp at = 0
+    cdef bint valid = True
+    if source.head_width:
+        weights = <const work_t*>stage_weights(source, Lane(0, 0, 1), start, n, stage)
+    ids += start
+    while valid and at < n:  # short runs of a constant length are unrolled
+        if at % CHUNK == 0:
+            prefetch_chunk(&stage.streams, start + n + at)
+        if at + 16 > n:
+            return gather_run(
+                items, n_rows, ids + at, weights + at if weights else weights, n - at, out + at
+            )
+        if weights:
+            valid = gather_run(items, n_rows, ids + at, weights + at, 16, out + at)
+        else:
+            valid = gather_run(items, n_rows, ids + at, <const work_t*>NULL, 16, out + at)
+        at += 16
+    return valid
+
+
+cdef inline bint gather_as(
+    const TermsView* source, const Table* ids, intp start, intp n, Stage* stage, work_t* out
+) noexcept nogil:
+    if ids.item_size == 4:
+        return gather_items(source, <const int32_t*>ids.data, start, n, stage, out)
+    return gather_items(source, <const int64_t*>ids.data, start, n, stage, out)
+
+
+cdef const char* gather_column(
+    const TermsView* source, const Table* ids, intp start, intp n, Stage* stage
+) noexcept nogil:
+    cdef bint valid
+    if source.work == FLOAT32:
+        valid = gather_as(source, ids, start, n, stage, <float*>stage.values)
+    elif source.work == FLOAT64:
+        valid = gather_as(source, ids, start, n, stage, <double*>stage.values)
+    else:
+        valid = gather_as(source, ids, start, n, stage, <int64_t*>stage.values)
+    return <const char*>stage.values if valid else <const char*>NULL
+
+
+cdef const char* stage_block(
+    const TermsView* source, Lane lane, intp start, intp n, const Labels* labels, Stage* stage
+) noexcept nogil:
+    """Return `n` finished terms from `start` on as one C array, or NULL at a bad row number.
+
+    Only a transform reads `labels`.
+    """
+    cdef Rows rows = Rows(start, NULL, n)
+    if source.rows:
+        if (
+            source.data.width == 1 == source.data.n_planes and source.transform == IDENTITY
+            and is_plain_block(&source.data, lane, source.work) and plain_ids(source.rows)
+        ):
+            return gather_column(source, plain_ids(source.rows), start, n, stage)
+        if load_keys(source.rows, start, n, 0, stage.numbers):
+            return NULL
+        rows.numbers = stage.numbers
+    cdef const char* values = view_or_load(&source.data, lane, rows, source.work, stage.values)
+    if not source.head_width and source.transform == IDENTITY:
+        return values
+    if source.work == FLOAT32:
+        refine(source, lane, rows, labels, <const float*>values, stage)
+    elif source.work == FLOAT64:
+        refine(source, lane, rows, labels, <const double*>values, stage)
+    else:  # wrapping products and equality are the same for both signs
+        refine(source, lane, rows, labels, <const int64_t*>values, stage)
+    return <const char*>stage.values
+
+
+cdef bint is_read_in_place(const TermsView* source) noexcept nogil:
+    """Tell whether `stage_pointers` copies nothing, and so has room for BLOCK rows of any width."""
+    return (
+        has_plain_rows(&source.data, source.data.kind if source.reads_halves else source.work)
+        and not source.head_width and source.transform == IDENTITY
+    )
+
+
+cdef int stage_pointers(
+    const TermsView* source, Lane lane, intp start, intp n, const Labels* labels, Stage* stage
+) noexcept nogil:
+    """Point `stage.pointers` at `n` finished terms, followed by ROWS_AHEAD rows to prefetch."""
+    cdef intp i, n_known = min(n + ROWS_AHEAD, source.length - start)
+    cdef intp stride = source.data.row_stride
+    cdef const char* first
+    cdef bint is_whole
+    if not is_read_in_place(source):
+        first = stage_block(source, lane, start, n, labels, stage)
+        if first == NULL:
+            return BAD_INDEX
+        n_known = n
+        stride = lane.width * work_size(source.work)
+        for i in range(n):
+            stage.pointers[i] = first + i * stride
+    elif source.rows:
+        if load_keys(source.rows, start, n_known, 0, stage.numbers):
+            return BAD_INDEX
+        first = address(&source.data, lane, 0)
+        for i in range(n_known):
+            stage.pointers[i] = first + stage.numbers[i] * stride
+    else:
+        first = address(&source.data, lane, start)
+        for i in range(n_known):
+            stage.pointers[i] = first + i * stride
+    # Where one block holds all the rows, what comes after them is their next lane.
+    is_whole = n_known == source.length > 0 and source.data.width > lane.width
+    stride = lane.width * source.data.column_stride
+    for i in range(n_known, n + ROWS_AHEAD):
+        stage.pointers[i] = (
+            <const char*>(<uintptr_t>stage.pointers[i - n_known] + stride) if is_whole else first
+        )
+    return OK

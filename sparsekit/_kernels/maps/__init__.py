@@ -1,0 +1,5 @@
+"""Kernels with one result per entry."""
+
+from sparsekit._kernels import load
+
+load(__name__, "entrywise", "arrays")

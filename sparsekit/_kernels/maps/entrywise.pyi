@@ -1,0 +1,6 @@
+from sparsekit._core.typing import Array
+from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.access.terms import Terms
+
+def evaluate(terms: Terms, index: Index | None, out: Array, running: str | None = None) -> int: ...
+def dot_products(left: Terms, right: Terms, out: Array) -> int: ...

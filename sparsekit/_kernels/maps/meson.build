@@ -1,0 +1,4 @@
+kernels += {
+  'maps/entrywise': tiled + unrolled,
+  'maps/arrays': tiled,
+}

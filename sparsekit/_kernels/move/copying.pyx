@@ -1,0 +1,191 @@
+"""Move items without looking at them: from a table, to a table, or all of them."""
+
+cimport numpy as cnp
+from libc.string cimport memcpy, memset
+
+from sparsekit._kernels.access.claims cimport (
+    KEYS_AHEAD,
+    Claim,
+    advance,
+    claim_rows,
+    claim_stretch,
+    count_owners,
+)
+from sparsekit._kernels.access.index cimport Index, IndexView, follow_keys
+from sparsekit._kernels.access.items cimport (
+    Items,
+    copy_items,
+    copy_prefetching,
+    items_from,
+    items_of,
+)
+from sparsekit._kernels.runtime.common cimport (
+    BAD_INDEX,
+    BLOCK,
+    CACHED_BYTES,
+    GRAIN,
+    L1_BYTES,
+    OK,
+    ceil_div,
+    intp,
+    rows_ahead,
+    stay_close,
+)
+from sparsekit._kernels.runtime.pool cimport run
+from sparsekit._kernels.runtime.streams cimport CHUNK, ITEMS_AHEAD, Streams, follow, prefetch_chunk
+
+cnp.import_array()
+
+cdef enum:
+    COPY_BYTES = 8 * GRAIN
+
+cdef struct Indexed:
+    const IndexView* keys
+    Items table
+    Items entries
+    intp n_tasks
+    intp ahead  # items; 0 if the table is cached
+    bint is_distinct, is_sorted
+    Streams streams
+
+
+cdef void copy_some(
+    Items out, const intp* to, Items source, const intp* at, intp n, intp ahead
+) noexcept nogil:
+    if ahead:
+        copy_prefetching(out, to, source, at, n, ahead)
+    else:
+        copy_items(out, to, source, at, n)
+
+
+cdef void copy_block(const Indexed* job, const Claim* claim, bint puts) noexcept nogil:
+    """Copy the block's entries to their rows of the table, or the other way."""
+    cdef Items entries
+    cdef const intp* positions = NULL
+    cdef intp n, start = 0, step = CHUNK if job.keys.size * job.table.size > L1_BYTES else claim.n
+    cdef intp ahead = job.ahead
+    if job.table.size <= 32 and stay_close(claim.rows[0], claim.rows[claim.n - 1], claim.n):
+        ahead = 0
+    while start < claim.n:
+        n = min(step, claim.n - start)
+        if claim.filters:
+            entries = job.entries
+            positions = claim.positions + start
+        else:
+            entries = items_from(job.entries, claim.first + start)
+            prefetch_chunk(&job.streams, claim.first + start + ITEMS_AHEAD)
+        if puts:
+            copy_some(job.table, claim.rows + start, entries, positions, n, ahead)
+        else:
+            copy_some(entries, positions, job.table, claim.rows + start, n, ahead)
+        start += n
+
+
+cdef int take_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Indexed* job = <Indexed*>context
+    cdef Claim claim
+    cdef intp dropped[BLOCK + 1]
+    cdef intp i, n_dropped
+    claim_stretch(&claim, job.keys, task, job.n_tasks)
+    while advance(&claim, BLOCK) == OK:
+        if claim.n == 0:
+            return OK
+        n_dropped = 0
+        for i in range(claim.n if job.keys.drop else 0):
+            dropped[n_dropped] = claim.first + i
+            n_dropped += claim.rows[i] < 0
+            claim.rows[i] = max(claim.rows[i], 0)
+        if job.keys.size:
+            copy_block(job, &claim, False)
+        for i in range(n_dropped):
+            memset(job.entries.data + dropped[i] * job.entries.size, 0, job.entries.size)
+    return BAD_INDEX
+
+
+cdef Indexed start_job(cnp.ndarray table, Index index, cnp.ndarray entries) except *:
+    cdef Indexed job
+    job.keys, job.table, job.entries = &index.view, items_of(table), items_of(entries)
+    job.streams.n = 0
+    follow_keys(&job.streams, job.keys)
+    follow(&job.streams, job.entries.data, job.entries.stride)
+    assert len(table) == job.keys.size and len(entries) == job.keys.length
+    assert job.table.size == job.entries.size
+    job.n_tasks = min(job.keys.length, 1 + job.keys.length * (job.table.size + 16) // (8 * GRAIN))
+    job.ahead = rows_ahead(job.table.size, KEYS_AHEAD)
+    # The CPU overlaps accesses to small items by itself, as long as they are in the L3 cache.
+    if job.keys.size * job.table.size <= (1 if job.table.size > 32 else 4) * CACHED_BYTES:
+        job.ahead = 0
+    return job
+
+
+def take(cnp.ndarray table not None, Index index not None, cnp.ndarray out not None):
+    """Do `out[:] = table[index]`, with zero bytes for dropped keys, and return a status."""
+    cdef Indexed job = start_job(table, index, out)
+    assert cnp.PyArray_IS_C_CONTIGUOUS(out)
+    return run(take_task, &job, job.n_tasks)
+
+
+cdef int put_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Indexed* job = <Indexed*>context
+    cdef Claim claim
+    if job.is_distinct:
+        claim_stretch(&claim, job.keys, task, job.n_tasks)
+        claim.filters = job.keys.drop
+    else:
+        claim_rows(&claim, job.keys, job.is_sorted, task, job.n_tasks)
+    while advance(&claim, BLOCK) == OK:
+        if claim.n == 0:
+            return OK
+        copy_block(job, &claim, True)
+    return BAD_INDEX
+
+
+def put(
+    cnp.ndarray table not None, Index index not None, cnp.ndarray entries not None,
+    bint is_distinct=False, bint is_sorted=False,
+):
+    """Do `table[index] = entries` and return a status. The last of equal keys wins.
+
+    A bad key leaves the table part written.
+    """
+    cdef Indexed job = start_job(table, index, entries)
+    assert cnp.PyArray_ISWRITEABLE(table)
+    job.is_distinct, job.is_sorted = is_distinct, is_sorted
+    if not is_distinct:
+        job.n_tasks = count_owners(job.keys, is_sorted, job.table.size)
+    return run(put_task, &job, job.n_tasks)
+
+
+cdef struct Copy:
+    Items source, out
+    intp n_bytes
+
+
+cdef int copy_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Copy* job = <Copy*>context
+    cdef intp start = task * COPY_BYTES
+    cdef intp n_bytes = min(<intp>COPY_BYTES, job.n_bytes - start)
+    memcpy(job.out.data + start, job.source.data + start, n_bytes)
+    return OK
+
+
+def copy(cnp.ndarray source not None, cnp.ndarray out not None):
+    """Copy between contiguous 1-D arrays of one dtype."""
+    cdef Copy job = Copy(items_of(source), items_of(out), cnp.PyArray_NBYTES(out))
+    assert cnp.PyArray_IS_C_CONTIGUOUS(source) and cnp.PyArray_IS_C_CONTIGUOUS(out)
+    assert cnp.PyArray_NBYTES(source) == job.n_bytes
+    run(copy_task, &job, ceil_div(job.n_bytes, COPY_BYTES))
+
+
+cdef int clear_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Items* whole = <Items*>context
+    cdef intp start = task * COPY_BYTES
+    memset(whole.data + start, 0, min(<intp>COPY_BYTES, whole.size - start))
+    return OK
+
+
+def clear(cnp.ndarray out not None):
+    """Fill a C array of numbers with zeros."""
+    cdef Items whole = Items(cnp.PyArray_BYTES(out), 0, cnp.PyArray_NBYTES(out))
+    assert cnp.PyArray_ISCARRAY(out)
+    run(clear_task, &whole, ceil_div(whole.size, COPY_BYTES))

@@ -1,0 +1,4 @@
+kernels += {
+  'move/copying': unrolled,
+  'move/compressing': tiled + unrolled,
+}

@@ -1,0 +1,5 @@
+"""Scan, partition and sort keys."""
+
+from sparsekit._kernels import load
+
+load(__name__, "keys", "partition", "sorting")

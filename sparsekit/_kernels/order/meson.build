@@ -1,0 +1,5 @@
+kernels += {
+  'order/keys': unrolled,
+  'order/partition': unrolled,
+  'order/sorting': unrolled,
+}

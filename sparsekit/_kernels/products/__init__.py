@@ -1,0 +1,5 @@
+"""Products of sparse tensors."""
+
+from sparsekit._kernels import load
+
+load(__name__)

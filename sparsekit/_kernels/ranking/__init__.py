@@ -1,0 +1,5 @@
+"""Order the values within each segment."""
+
+from sparsekit._kernels import load
+
+load(__name__)

@@ -1,0 +1,5 @@
+"""The reducers, and a module for each strategy."""
+
+from sparsekit._kernels import load
+
+load(__name__, "results", "totals", "direct", "immediate", "tiles", "grouped")

@@ -1,0 +1,227 @@
+"""Apply terms straight to a target, one after another: `target[key] op= term`.
+
+Every cell gets its terms in their order. That is as accurate as any other way, except for 32-bit
+sums. float32 ones are declined if a cell has many terms or a partial sum could overflow. int32 ones
+are undone and declined if a partial sum did.
+"""
+
+cimport numpy as cnp
+from libc.stdint cimport INT32_MIN, int32_t, int64_t, uint8_t, uint64_t, uintptr_t
+from libc.string cimport memset
+
+from sparsekit._kernels.access.claims cimport Claim, advance, claim_rows, count_owners
+from sparsekit._kernels.access.index cimport Index, IndexView, follow_keys, load_keys
+from sparsekit._kernels.access.tables cimport (
+    Lane,
+    Rows,
+    Table,
+    has_plain_rows,
+    is_plain_block,
+    load,
+    view_or_load,
+)
+from sparsekit._kernels.access.terms cimport (
+    ROWS_AHEAD,
+    Stage,
+    Terms,
+    TermsView,
+    block_length,
+    follow_terms,
+)
+from sparsekit._kernels.reduce.reducers cimport SUM
+from sparsekit._kernels.reduce.results cimport Results, ResultsView, fill_identity, negate
+from sparsekit._kernels.reduce.totals cimport BYTES_AHEAD, Block, add_block
+from sparsekit._kernels.runtime.common cimport (
+    BLOCK,
+    CACHE_LINE,
+    CACHED_BYTES,
+    DECLINED,
+    FLOAT32,
+    GRAIN,
+    INT32,
+    L1_BYTES,
+    MAX_WIDTH,
+    OK,
+    OVERFLOW,
+    bit_length,
+    ceil_div,
+    intp,
+    scrambled,
+    sk_atomic_load,
+    sk_atomic_or,
+)
+from sparsekit._kernels.runtime.pool cimport Slots, allocate_slots, parallel_for, workers_for
+
+cnp.import_array()
+
+cdef enum:
+    MAX_REPEATS = 60  # roundings in float32 that keep the error below 4e-6
+    HUGE_BITS = (127 + 102) << 23  # a smaller float32 cannot carry a finite one to infinity
+
+cdef struct Job:
+    const TermsView* source
+    const IndexView* keys
+    const ResultsView* sink
+    bint is_sorted
+    bint negates
+    intp n_owners
+    uint8_t* counts  # by a hash of the key, so never too low
+    int count_bits
+    intp piece_length  # of the terms that one task measures
+    intp verdict
+
+
+cdef int count_repeats(const Job* job) noexcept nogil:
+    cdef intp buffer[MAX_REPEATS + BLOCK]
+    cdef uint8_t* counts = job.counts
+    cdef int n_bits = job.count_bits
+    cdef intp i, n, start = 0
+    cdef uint64_t at
+    cdef bint is_long = False
+    if not job.is_sorted:
+        memset(counts, 0, <intp>1 << n_bits)
+    while start < job.keys.length and not is_long:
+        n = min(BLOCK + MAX_REPEATS * job.is_sorted, job.keys.length - start)
+        load_keys(job.keys, start, n, -1, buffer)
+        if job.is_sorted:
+            for i in range(MAX_REPEATS, n):
+                is_long |= (buffer[i] == buffer[i - MAX_REPEATS]) & (buffer[i] >= 0)
+        else:
+            for i in range(n):
+                at = scrambled(buffer[i], n_bits)
+                if counts[at] == MAX_REPEATS:
+                    return DECLINED
+                counts[at] += buffer[i] >= 0
+        start += BLOCK
+    return DECLINED if is_long else OK
+
+
+cdef int measure_terms(const Table* data, intp start, intp stop) noexcept nogil:
+    cdef Stage stage
+    cdef Lane lane = Lane(0, 0, data.width)
+    cdef intp i, n
+    cdef const int32_t* bits
+    cdef int32_t largest = 0
+    while start < stop:
+        n = min(block_length(lane.width, FLOAT32), stop - start)
+        bits = <int32_t*>view_or_load(data, lane, Rows(start, NULL, n), FLOAT32, stage.values)
+        for i in range(n * lane.width):
+            largest = max(largest, bits[i] & 0x7FFFFFFF)
+        start += n
+    return DECLINED if largest >= HUGE_BITS else OK
+
+
+cdef int screen_task(void* context, intp task, intp worker) noexcept nogil:
+    """Count the repeats as the first task, while the others look for huge terms."""
+    cdef Job* job = <Job*>context
+    cdef intp stop = task * job.piece_length
+    if not sk_atomic_load(&job.verdict):
+        sk_atomic_or(&job.verdict, count_repeats(job) if task == 0 else measure_terms(
+            &job.source.data, stop - job.piece_length, min(stop, job.keys.length)
+        ))
+    return OK
+
+
+cdef int fill_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const ResultsView* sink = (<Job*>context).sink
+    cdef intp start = task * GRAIN, n = min(<intp>GRAIN, sink.out.n_rows * sink.out.width - start)
+    cdef char* first = sink.out.data + start * sink.out.item_size
+    if sink.op == SUM:
+        memset(first, 0, n * sink.out.item_size)
+    else:
+        fill_identity(sink.op, sink.out.kind, first, n)
+    return OK
+
+
+cdef int stage_terms(const Job* job, Rows rows, void* staged) noexcept nogil:
+    """Load terms as the type of the target, and return whether any did not fit it."""
+    cdef Lane lane = Lane(0, 0, job.source.data.width)
+    cdef intp i, n = rows.n * lane.width
+    cdef int64_t value, misfits = 0
+    load(&job.source.data, lane, rows, job.source.work, staged)
+    if job.negates:
+        negate(job.source.work, staged, n)
+    for i in range(n if job.sink.out.kind == INT32 else 0):
+        value = (<int64_t*>staged)[i]
+        (<int32_t*>staged)[i] = <int32_t>value
+        misfits |= <uint64_t>(value - INT32_MIN) >> 32
+    return OVERFLOW if misfits else OK
+
+
+cdef int apply_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    cdef const Table* data = &job.source.data
+    cdef const Table* out = &job.sink.out
+    cdef Lane lane = Lane(0, 0, data.width)
+    cdef Stage stage
+    cdef Claim claim
+    claim_rows(&claim, job.keys, job.is_sorted, task, job.n_owners)
+    cdef bint is_plain = has_plain_rows(data, out.kind) and not job.negates
+    cdef bint is_viewed = is_plain and is_plain_block(data, lane, out.kind) and not claim.filters
+    cdef bint is_pointed_at = is_plain and lane.width > 1 and not is_viewed
+    cdef intp i, row, capacity = block_length(1 if is_pointed_at else lane.width, job.source.work)
+    cdef const char* terms = <char*>stage.values
+    cdef const intp* positions = &claim.positions[0] if claim.filters else <intp*>NULL
+    cdef int status = OK
+    cdef Block block
+    memset(&block, 0, sizeof(Block))
+    block.totals, block.width, block.n_valid = out.data, lane.width, job.keys.size
+    block.ids, block.id_size, block.ids_go_on = claim.rows, 8, True
+    block.is_narrow, block.upcoming = True, <uintptr_t>terms
+    block.prefetches = out.n_rows * out.row_stride > CACHED_BYTES * (1 if lane.width > 1 else 4)
+    if job.is_sorted and job.keys.length * CACHE_LINE > out.n_rows * out.row_stride:
+        block.prefetches = False  # they hit most lines, in sequence
+    if out.n_rows * out.row_stride > L1_BYTES and not claim.filters:
+        follow_terms(&stage.streams, job.source, lane)
+        follow_keys(&stage.streams, job.keys)
+        block.streams = &stage.streams
+    while advance(&claim, capacity) == OK and claim.n:
+        block.first, block.n = claim.first, claim.n
+        if is_viewed:
+            terms = data.data + claim.first * data.row_stride
+            block.upcoming, block.upcoming_stride = <uintptr_t>terms + BYTES_AHEAD, data.row_stride
+        elif is_pointed_at:
+            block.pointers = stage.pointers
+            for i in range(claim.n + ROWS_AHEAD):
+                row = positions[i] if positions else claim.first + i
+                stage.pointers[i] = <char*>(<uintptr_t>data.data + row * data.row_stride)
+        else:
+            status |= stage_terms(job, Rows(claim.first, positions, claim.n), stage.values)
+        status |= add_block(job.sink.op, out.kind, terms, block)
+    return status
+
+
+def reduce(Terms terms not None, Index index not None, bint is_sorted, Results results not None):
+    """Reduce plain terms into a C array of their work type or of int32, and return a status.
+
+    The keys must be valid and private. A merge that is declined leaves the array as it was.
+    """
+    cdef Job job
+    job.source, job.keys, job.sink = &terms.view, &index.view, &results.view
+    cdef const Table* out = &job.sink.out
+    cdef intp n = job.keys.length, width = out.width
+    assert n == job.source.data.n_rows and job.keys.size == out.n_rows
+    assert width == job.source.data.width <= MAX_WIDTH and job.source.data.n_planes == 1
+    assert out.n_rows == 1 or is_plain_block(out, Lane(0, 0, width), out.kind)
+    assert has_plain_rows(out, out.kind)
+    if out.kind != job.source.work:
+        assert out.kind == INT32 and (job.sink.merge or job.sink.op == SUM)
+    job.is_sorted, job.negates, job.verdict = is_sorted, job.sink.negate, OK
+    job.n_owners = count_owners(job.keys, is_sorted, width * out.item_size)
+    job.piece_length = ceil_div(GRAIN, width)
+    cdef intp n_screens = 0, n_fills = 0 if job.sink.merge else ceil_div(out.n_rows * width, GRAIN)
+    cdef Slots scratch
+    if out.kind == FLOAT32 and job.sink.op == SUM:
+        n_screens = 1 + ceil_div(n, job.piece_length)
+        job.count_bits = bit_length(min(n // 4, 8 * job.keys.size) | 255)
+        _scratch = allocate_slots(&scratch, 1, <intp>(not is_sorted) << job.count_bits)
+        job.counts = <uint8_t*>scratch.data
+    cdef intp n_workers = workers_for(max(job.n_owners, (n_screens + n_fills) // 4))
+    with nogil:
+        parallel_for(screen_task, &job, n_screens, n_workers)
+        if job.verdict == OK:
+            parallel_for(fill_task, &job, n_fills, n_workers)
+            if parallel_for(apply_task, &job, job.n_owners, job.n_owners):
+                job.negates, job.verdict = not job.negates, DECLINED
+                parallel_for(apply_task, &job, job.n_owners, job.n_owners)
+    return job.verdict

@@ -1,0 +1,8 @@
+kernels += {
+  'reduce/results': [],
+  'reduce/totals': tiled,
+  'reduce/direct': [],
+  'reduce/immediate': unrolled,
+  'reduce/tiles': tiled,
+  'reduce/grouped': [],
+}

@@ -1,0 +1,5 @@
+"""Threads, scratch memory, and all that knows an operating system, a compiler or a CPU."""
+
+from sparsekit._kernels import load
+
+load(__name__, "pool", "scratch")

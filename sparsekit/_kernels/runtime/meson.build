@@ -1,0 +1,4 @@
+kernels += {
+  'runtime/pool': [],
+  'runtime/scratch': [],
+}

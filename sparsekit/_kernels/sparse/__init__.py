@@ -1,0 +1,5 @@
+"""Work on the structure of sparse tensors."""
+
+from sparsekit._kernels import load
+
+load(__name__, "union")

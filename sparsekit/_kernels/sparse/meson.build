@@ -1,0 +1,3 @@
+kernels += {
+  'sparse/union': unrolled,
+}
