@@ -120,3 +120,18 @@ __all__ = [
     "vjp",
     "write_tns",
 ]
+
+from sparsekit import _names_groupby
+from sparsekit._names_groupby import *  # noqa: F403
+
+__all__ += _names_groupby.__all__
+
+from sparsekit import _names_products
+from sparsekit._names_products import *  # noqa: F403
+
+__all__ += _names_products.__all__
+
+from sparsekit import _names_tensor
+from sparsekit._names_tensor import *  # noqa: F403
+
+__all__ += _names_tensor.__all__

@@ -118,7 +118,7 @@ def test_a_public_member_has_an_entry_and_an_example(cls, name):
 @pytest.mark.parametrize("bridge", BRIDGES)
 def test_a_bridge_has_an_entry_for_each_name(bridge):
     """Read the names from the source, so that this needs neither library."""
-    source = (ROOT / "sparsekit" / f"{bridge}.py").read_text()
+    source = (ROOT / "sparsekit" / bridge / "__init__.py").read_text()
     names = ast.literal_eval(re.search(r"^__all__ = (\[.*?\])", source, re.M | re.DOTALL)[1])
     page = (DOCS / "reference" / f"{bridge}.rst").read_text()
     assert sorted(re.findall(r"autofunction:: (\w+)", page)) == sorted(names)

@@ -15,6 +15,7 @@ LAYERS = [
     ["dask", "torch"],
 ]
 HEIGHTS = {package: height for height, layer in enumerate(LAYERS) for package in layer}
+PUBLIC = len(LAYERS) - 2  # only the bridges may import the package itself
 
 
 def test_every_package_has_a_layer():
@@ -27,6 +28,6 @@ def test_no_package_imports_from_its_own_layer_or_above():
         for package, height in HEIGHTS.items()
         for path in (SOURCE / package).glob("*.py")
         for imported in re.findall(r"^ *(?:from|import) sparsekit\.?(\w*)", path.read_text(), re.M)
-        if imported != package and HEIGHTS.get(imported, height) >= height
+        if imported != package and HEIGHTS.get(imported, PUBLIC) >= height
     ]
     assert not faults

@@ -21,8 +21,9 @@ from sparsekit._scatter.scatter import scatter_nd
 from sparsekit._segment import gathered, reductions, statistics
 from sparsekit._segment.dense import covered_axis, fill_empty
 from sparsekit._segment.embedding import embedding_lookup_sparse, read_bags
+from sparsekit._segment.ids import keep
 from sparsekit._segment.pairs import Pairs, as_rows, read_pairs, reduce_pairs
-from sparsekit._segment.segments import Segments, keep
+from sparsekit._segment.segments import Segments
 
 # A rule takes the op's arguments by name. It returns the result, and a function from a cotangent
 # and the names that are wanted to a dict of gradients.

@@ -11,7 +11,7 @@ from sparsekit._core.typing import Array, Shape
 from sparsekit._engine import layout
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import count
-from sparsekit._segment.segments import read_ids
+from sparsekit._segment.ids import read_ids
 
 documented = with_paragraphs(
     arguments="""

@@ -28,7 +28,8 @@ from sparsekit._engine.reducing import count, reduce, reduce_into
 from sparsekit._engine.statistics import rounded
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.order import keys
-from sparsekit._segment.segments import Segments, read_ids
+from sparsekit._segment.ids import read_ids
+from sparsekit._segment.segments import Segments
 from sparsekit._segment.slices import IndexedSlices
 
 

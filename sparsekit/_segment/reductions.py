@@ -12,7 +12,8 @@ from sparsekit._core.typing import Array, Mode
 from sparsekit._engine import layout
 from sparsekit._engine.reducing import count, reduce, reduce_into
 from sparsekit._segment.dense import arrange, covered_axis, documented, fill_empty
-from sparsekit._segment.segments import Segments, read_ids
+from sparsekit._segment.ids import read_ids
+from sparsekit._segment.segments import Segments
 from sparsekit._tensor.reductions import reduce_segments
 from sparsekit._tensor.tensor import SparseTensor
 

@@ -1,20 +1,19 @@
-"""Segment ids that are checked and grouped once, and the reading of ids in general."""
+"""Segment ids that are checked and grouped once."""
 
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from sparsekit._core.arguments import MAX_LENGTH, as_indices, as_length, drops
+from sparsekit._core.arguments import as_indices
 from sparsekit._core.dtypes import INT64
-from sparsekit._core.typing import Array, Mode, Shape
+from sparsekit._core.typing import Array, Mode
 from sparsekit._engine import indexes, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import count
-from sparsekit._kernels.access.index import Index
-from sparsekit._kernels.order import keys
+from sparsekit._segment.ids import CheckedIds, keep, read_ids
 
 
-class Segments:
+class Segments(CheckedIds):
     """Segment ids that are checked once and grouped once, to be reduced by many times.
 
     It is accepted wherever ``segment_ids`` is. It holds a copy of the ids, and is immutable and
@@ -38,7 +37,7 @@ class Segments:
     array([2., 0., 5.])
     """
 
-    __slots__ = ("_groups", "_shape")
+    __slots__ = ()
 
     def __init__(
         self,
@@ -48,7 +47,7 @@ class Segments:
         mode: Mode = "raise",
     ) -> None:
         groups, self._shape = read_ids(segment_ids, num_segments, mode)
-        self._groups: Groups = keep(groups)
+        self._groups = keep(groups)
 
     @classmethod
     def from_offsets(cls, offsets: ArrayLike) -> Self:
@@ -128,33 +127,3 @@ def _unpickle(ids: Array, num_segments: int) -> Segments:
 def _read_only(array: Array) -> Array:
     array.flags.writeable = False
     return array
-
-
-def keep(groups: Groups) -> Groups:
-    """Return groups that hold a checked copy of their ids."""
-    if groups.is_kept:
-        return groups
-    ids = indexes.flatten(groups.index)
-    has_dropped = groups.drops and bool(ids.min(initial=0) < 0)
-    return Groups(Index(ids, (groups.size,), has_dropped), is_kept=True)
-
-
-def read_ids(
-    segment_ids: Any, num_segments: Any, mode: Any, name: str = "segment_ids"
-) -> tuple[Groups, Shape]:
-    """Return the groups that the usual three arguments describe, and the shape of the ids."""
-    drop = drops(mode)
-    size = None if num_segments is None else as_length(num_segments, "num_segments")
-    if isinstance(segment_ids, Segments):
-        if size not in (None, segment_ids.num_segments):
-            raise ValueError(
-                f"{name} is a Segments whose num_segments is {segment_ids.num_segments}; "
-                f"expected {size}"
-            )
-        return segment_ids._groups, segment_ids._shape
-    ids = as_indices(segment_ids, name)
-    if ids.ndim == 0:
-        raise ValueError(f"{name} is the scalar {ids}; expected an array with an id per row")
-    if size is None:
-        size = min(keys.largest(ids.reshape(-1)) + 1, MAX_LENGTH)
-    return Groups(indexes.id_index(ids, size, name, drop)), ids.shape

@@ -26,7 +26,7 @@ from sparsekit._core.typing import Array, Mode, Shape
 from sparsekit._engine.indexes import flatten
 from sparsekit._scatter.arguments import as_update_rows, read_coordinates
 from sparsekit._segment.dense import covered_axis, documented
-from sparsekit._segment.segments import read_ids
+from sparsekit._segment.ids import read_ids
 from sparsekit.dask import _graph as graph
 from sparsekit.dask._partials import Reduction
 
