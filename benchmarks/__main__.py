@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from . import machine, targets
+from . import families, machine
 
 
 def parse_options(argv):
@@ -16,10 +16,13 @@ def parse_options(argv):
     add(
         "--family",
         action="append",
-        choices=[*targets.FAMILIES, "scaling"],
+        choices=[*families.TITLES, "scaling"],
         help="only this family; may be repeated",
     )
     add("--full", action="store_true", help="the wider sweep, up to 30M items")
+    add("--scale", type=float, nargs="+", default=[1], help="multiples of the whole jobs' size")
+    add("--peer", action="append", metavar="LIBRARY", help="only this peer; may be repeated")
+    add("--no-peaks", action="store_true", help="skip the whole jobs' peak memory")
     add("--list", action="store_true", help="print the selected names and stop")
     add("--threads", type=int, default=machine.usable_cpus(), help="for all libraries")
     add("--seed", type=int, default=0, help="of the generated inputs")
@@ -32,7 +35,8 @@ def parse_options(argv):
         parser.error("--against goes with --ours-only")
     if options.threads < 1:
         parser.error("--threads must be at least 1")
-    options.command = " ".join([parser.prog, *argv])
+    if min(options.scale) <= 0:
+        parser.error("--scale must be positive")
     return options
 
 

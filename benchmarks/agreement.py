@@ -18,14 +18,25 @@ class Sparse(NamedTuple):
     shape: tuple
 
 
+class _Canonical(NamedTuple):
+    """Nonzero entries, by rising position in the flattened leading `rank` axes."""
+
+    keys: np.ndarray
+    values: np.ndarray
+    shape: tuple
+    rank: int
+
+
 class MismatchError(Exception):
     """A result has another shape or other entries than the reference."""
 
 
 def normalise(result):
-    """Return the parts of a result as a list of arrays and canonical `Sparse` tuples."""
+    """Return the parts of a result as a list of arrays and canonical sparse entries."""
     if sparse := _as_sparse(result):
         return [_canonical(*sparse)]
+    if isinstance(result, dict):
+        result = list(result.values())
     if isinstance(result, tuple | list):
         return [part for item in result for part in normalise(item)]
     return [np.asarray(result.detach() if hasattr(result, "detach") else result)]
@@ -34,31 +45,34 @@ def normalise(result):
 def size_of(parts):
     """The bytes that normalised parts need, with coordinates in 32 bits."""
     return sum(
-        nbytes(part.values) + 4 * len(part.coords) * len(part.values)
-        if isinstance(part, Sparse)
+        nbytes(part.values) + 4 * part.rank * len(part.values)
+        if isinstance(part, _Canonical)
         else nbytes(part)
         for part in parts
     )
 
 
-def error_of(parts, expected, ignore=None):
+def error_of(parts, expected, ignore=None, tolerance=None):
     """The largest error, in units of the tolerance: above 1 is a disagreement."""
     if len(parts) != len(expected):
         raise MismatchError(f"{len(parts)} results, expected {len(expected)}")
-    return max(_error(got, want, ignore) for got, want in zip(parts, expected, strict=True))
+    pairs = zip(parts, expected, strict=True)
+    return max(_error(got, want, ignore, tolerance) for got, want in pairs)
 
 
-def _error(got, want, ignore):
+def _error(got, want, ignore, tolerance):
     if type(got) is not type(want) or got.shape != want.shape:
         raise MismatchError(f"{_outline(got)}, expected {_outline(want)}")
-    if isinstance(want, Sparse):
-        if not all(map(np.array_equal, got.coords, want.coords)):
+    if isinstance(want, _Canonical):
+        if not np.array_equal(got.keys, want.keys):
             raise MismatchError("the coordinates differ")
         got, want = got.values, want.values
     if ignore is not None and ignore.any():
         got, want = got[~ignore], want[~ignore]
+    if np.array_equal(got, want, equal_nan=got.dtype.kind == want.dtype.kind in "mM"):
+        return 0.0
     if got.dtype.kind not in "fc":
-        return 0.0 if np.array_equal(got, want) else np.inf
+        return np.inf
     finite = np.isfinite(want)
     if not finite.all():
         if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
@@ -67,10 +81,11 @@ def _error(got, want, ignore):
     if not want.any():
         return np.inf if got.any() else 0.0
     # The mean magnitude is a floor for results that are small because terms cancelled.
-    scale = np.abs(want, dtype=np.float64)
+    scale = np.abs(want).astype(np.float64, copy=False)
     scale += scale.mean()
+    tolerance = tolerance or _TOLERANCE[np.finfo(got.dtype).bits]
     worst = float(np.max(np.abs(got - want) / scale))
-    return np.inf if np.isnan(worst) else worst / _TOLERANCE[np.finfo(got.dtype).bits]
+    return np.inf if np.isnan(worst) else worst / tolerance
 
 
 def _outline(part):
@@ -83,9 +98,12 @@ def _as_sparse(result):
     if hasattr(result, "dense_shape"):  # SparseTensor or IndexedSlices, ours or TensorFlow's
         coords = np.atleast_2d(np.asarray(result.indices).T)
         return Sparse(coords, result.values, result.dense_shape)
+    if type(result).__module__.startswith("graphblas") and hasattr(result, "to_coo"):
+        *coords, values = result.to_coo()
+        return Sparse([axis.astype(np.int64) for axis in coords], values, result.shape)
     if hasattr(result, "tocoo"):  # SciPy, or pydata's compressed formats
         result = result.tocoo()
-    if hasattr(result, "coords"):
+    if hasattr(result, "coords") and hasattr(result, "nnz"):
         return Sparse(result.coords, result.data, result.shape)
     if str(getattr(result, "layout", "")).startswith("torch.sparse"):
         result = result.detach().to_sparse_coo()
@@ -95,8 +113,7 @@ def _as_sparse(result):
 
 def _canonical(coords, values, shape):
     shape, values = tuple(map(int, shape)), np.asarray(values)
-    indexed = shape[: len(coords)]
-    keys = np.ravel_multi_index(tuple(coords), indexed)
+    keys = np.ravel_multi_index(tuple(coords), shape[: len(coords)])
     if np.any(keys[1:] <= keys[:-1]):
         order = np.argsort(keys)
         keys = keys[order]
@@ -105,4 +122,6 @@ def _canonical(coords, values, shape):
         keys, values = keys[starts], sums.astype(values.dtype)
     # Libraries differ on whether they keep zeros, which changes no meaning.
     stored = values.any(axis=tuple(range(1, values.ndim)))
-    return Sparse(np.unravel_index(keys[stored], indexed), values[stored], shape)
+    if not stored.all():
+        keys, values = keys[stored], values[stored]
+    return _Canonical(keys, values, shape, len(coords))

@@ -17,6 +17,7 @@ class Entry(NamedTuple):
     label: str
     function: Callable
     args: tuple
+    compared: Callable | None = None
 
     @property
     def library(self):
@@ -37,21 +38,25 @@ class Race:
         Whether each entry changes and returns its first argument, of which it gets its own copy.
     empty
         Marks the result's rows that come from empty segments, which peers may fill as they like.
+    tolerance
+        The relative error allowed, where the default for the result's dtype does not suit.
     """
 
     reference: Callable
     reads: int = 0
     in_place: bool = False
     empty: np.ndarray | None = None
+    tolerance: float | None = None
     entries: list[Entry] = field(default_factory=list)
 
-    def add(self, label, function, *args):
+    def add(self, label, function, *args, compared=None):
         """Enter ``function(library, *args)``; the label's first word names the library.
 
         Before the clock starts, arrays among `args` become the library's own, and functions
-        are called with the library, to build whatever it may have ready.
+        are called with the library, to build whatever it may have ready. After it stops,
+        `compared` may bring the result to the reference's form, such as by sorting a table.
         """
-        self.entries.append(Entry(label, function, args))
+        self.entries.append(Entry(label, function, args, compared))
 
 
 @dataclass(frozen=True)
@@ -64,23 +69,41 @@ class Case:
     params: dict
     full: bool = False  # only in the full sweep
     needs: str | None = None  # a peer without which even our own entry cannot run
+    scale: float = 1  # multiplies the parameter n
 
     @property
     def name(self):
-        return " ".join([self.op, *(_describe(*item) for item in self.params.items())])
+        return _name(self.op, self._scaled_params)
+
+    @property
+    def unscaled_name(self):
+        return _name(self.op, self.params)
+
+    @property
+    def _scaled_params(self):
+        if self.scale == 1:
+            return self.params
+        return self.params | {"n": max(1, int(float(f"{self.params['n'] * self.scale:.3g}")))}
 
     def build(self, seed):
         # Seeded by name, so a case has the same inputs whichever others are selected.
         rng = np.random.default_rng([seed, zlib.crc32(self.name.encode())])
-        return self.builder(rng, self.op, **self.params)
+        return self.builder(rng, self.op, **self._scaled_params)
 
     def but(self, **params):
         return replace(self, params=self.params | params)
+
+    def scaled(self, scale):
+        return replace(self, scale=scale)
 
 
 def cases_of(family, builder, needs=None):
     """Return a function ``(op, full=False, **params)`` that declares cases of one builder."""
     return lambda op, full=False, **params: Case(family, builder, op, params, full, needs)
+
+
+def _name(op, params):
+    return " ".join([op, *(_describe(*item) for item in params.items())])
 
 
 def _describe(key, value):

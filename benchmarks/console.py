@@ -6,15 +6,14 @@ from . import summary
 class Progress:
     """Prints a line per case, as soon as it has run."""
 
-    def __init__(self, cases, bandwidth):
+    def __init__(self, cases):
         name_width = max((len(case.name) for case in cases), default=0)
-        self._line = f"{{:{name_width}}} {{:>8}}  {{:36}} {{:>8}} {{:>8}} {{:>9}}"
-        self._bandwidth = bandwidth
+        self._line = f"{{:{name_width}}} {{:>8}}  {{:36}} {{:>8}} {{:>8}}"
         if cases:
             print("\n" + self._line.format(*summary.CASE_HEADER))
 
     def show(self, record):
-        if outcome := summary.outcome_of(record, self._bandwidth):
+        if outcome := summary.outcome_of(record):
             print(self._line.format(*summary.case_row(outcome)))
         elif "skipped" in record:
             print(f"{record['name']}  skipped: {record['skipped']}")
@@ -26,6 +25,14 @@ class Progress:
         for label, result in peers.items():
             if "failed" in result:
                 print(f"    {label} failed: {result['failed'].splitlines()[0]}")
+
+
+def show_summary(results):
+    for table in summary.TABLES.values():
+        show_table(table(results))
+    for check in results.checks:
+        if check.get("value", 0) > check["limit"]:
+            print(f"\nOver its limit of {check['limit']:g}{check['unit']}: {check['name']}")
 
 
 def show_table(table):

@@ -1,5 +1,6 @@
 """The registry of contenders: how to load, limit, feed and call each library."""
 
+import gc
 import importlib
 import importlib.metadata
 import os
@@ -17,6 +18,7 @@ class Library:
         self._module_name = module
         self._distribution = distribution
         self.compiles = compiles  # if so, the time of a first call means nothing
+        self.is_cold = True
 
     def load(self, threads):
         self.module = importlib.import_module(self._module_name)
@@ -101,6 +103,32 @@ class Jax(Library):
         return call
 
 
+class GraphBlas(Library):
+    def _configure(self, threads):
+        self.module.ss.config["nthreads"] = threads
+
+    def _bind(self, function, args, in_place):
+        def call():
+            result = function(*args)
+            # GraphBLAS may put work off until a result is read.
+            for part in result if isinstance(result, tuple | list) else [result]:
+                if isinstance(part, self.module.Matrix | self.module.Vector):
+                    part.wait()
+            return result
+
+        return call
+
+
+class TorchScatter(Library):
+    def _configure(self, threads):
+        self._torch = importlib.import_module("torch")
+        self._torch.set_num_threads(threads)
+
+    def _from_numpy(self, array):
+        return self._torch.from_numpy(array)
+
+
+# Those that set no thread count here read it from the variables of `machine.limit_threads`.
 LIBRARIES = {
     OURS: Threaded("sparsekit", "sparsekit"),
     "numpy": Library("numpy", "numpy"),
@@ -115,20 +143,36 @@ LIBRARIES = {
     "numbagg": Library("numbagg", "numbagg", compiles=True),
     "flox": Library("flox", "flox", compiles=True),
     "polars": Library("polars", "polars"),
-    "graphblas": Library("graphblas", "python-graphblas"),
-    "torch_scatter": Library("torch_scatter", "torch-scatter"),
+    "graphblas": GraphBlas("graphblas", "python-graphblas"),
+    "torch_scatter": TorchScatter("torch_scatter", "torch-scatter"),
 }
 
 
-def load(names, threads):
-    """Return, by name, those of the libraries that are installed. Ours must be."""
-    loaded = {}
-    for name in names:
-        try:
-            LIBRARIES[name].load(threads)
-        except ImportError:
-            if name == OURS:
-                raise
-        else:
-            loaded[name] = LIBRARIES[name]
-    return loaded
+class Registry:
+    """Imports each library when a case first needs it. `peers` limits those that race."""
+
+    def __init__(self, threads, peers=None):
+        if unknown := set(peers or ()) - set(LIBRARIES):
+            raise SystemExit(f"unknown peers {sorted(unknown)}; choose from {list(LIBRARIES)}")
+        self._threads = threads
+        self._left_out = set() if peers is None else set(LIBRARIES) - {OURS, *peers}
+        self.versions = {}  # None for a library that is not installed
+        self.get(OURS)
+
+    def get(self, name):
+        """The loaded library, or None if it is not installed. Ours must be."""
+        library = LIBRARIES[name]
+        if name not in self.versions:
+            try:
+                library.load(self._threads)
+            except ImportError:
+                if name == OURS:
+                    raise
+                self.versions[name] = None
+            else:
+                self.versions[name] = library.version
+                gc.freeze()  # or every collection would walk the peers' millions of objects
+        return library if self.versions[name] else None
+
+    def racing(self, name):
+        return self.get(name) if name not in self._left_out else None

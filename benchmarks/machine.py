@@ -1,9 +1,7 @@
-"""The hardware: what it is, how much of it to use, and how fast its memory streams."""
+"""The hardware: what it is, and how much of it to use."""
 
 import os
 import platform
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 _THREAD_VARIABLES = [
@@ -12,6 +10,7 @@ _THREAD_VARIABLES = [
     "OPENBLAS_NUM_THREADS",
     "NUMBA_NUM_THREADS",
     "PJRT_NPROC",
+    "POLARS_MAX_THREADS",
 ]
 
 
@@ -33,24 +32,6 @@ def describe():
         "System": f"{platform.system()} {platform.machine()}",
         "Python": platform.python_version(),
     }
-
-
-def streaming_bandwidth(threads, size=2**30):
-    """Bytes per second through memory: the better of reading, and of copying counted both ways."""
-    import numpy as np  # not at the top, for the sake of limit_threads
-
-    def copy(part):
-        half = len(part) // 2
-        np.copyto(part[:half], part[half : 2 * half])
-
-    parts = np.array_split(np.ones(size // 4, np.int32), threads)
-    times = []
-    with ThreadPoolExecutor(threads) as pool:
-        for job in [np.max, copy] * 20:
-            start = time.perf_counter()
-            list(pool.map(job, parts))
-            times.append(time.perf_counter() - start)
-    return size / min(times)
 
 
 def _cpu_model():

@@ -5,8 +5,11 @@ import statistics
 import time
 import tracemalloc
 
-ROUNDS = 5
-_BURST = 0.015  # seconds, as are the next three
+_ROUNDS = 5
+_FEWEST_ROUNDS = 3
+_BEATEN = 1.5  # a rival whose best round is this far behind another's worst cannot catch up
+_ENOUGH = 1.0  # seconds, as are the next four; calls that fill this vary little between rounds
+_BURST = 0.015
 _SAMPLE = 1e-4
 _PAUSE = 0.01
 _LONGEST_PAUSE = 0.3
@@ -37,15 +40,26 @@ def burst(call):
         gc.enable()
 
 
-def interleave(calls):
-    """Each call's median over rounds of bursts. Each round starts with another call."""
-    keys = list(calls)
-    times = {key: [] for key in keys}
-    for turn in range(ROUNDS):
+def interleave(calls, rivals=()):
+    """Each call's median over rounds of bursts. Each round starts with another call.
+
+    Only the fastest of `rivals` matters, so those that are clearly beaten drop out.
+    """
+    times = {key: [] for key in calls}
+    deadline = time.perf_counter() + _ENOUGH
+    for turn in range(_ROUNDS):
+        keys = list(times)
         for position in range(len(keys)):
             key = keys[(turn + position) % len(keys)]
             times[key].append(burst(calls[key]))
-    return {key: statistics.median(times[key]) for key in keys}
+        if turn + 1 >= _FEWEST_ROUNDS and time.perf_counter() > deadline:
+            break
+        if turn and rivals:
+            lead = min(max(times[key]) for key in keys if key in rivals)
+            for key in keys:
+                if key in rivals and min(times[key]) > _BEATEN * lead:
+                    del times[key]
+    return {key: statistics.median(rounds) for key, rounds in times.items()}
 
 
 def memory(call):

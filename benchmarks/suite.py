@@ -3,10 +3,11 @@
 import gc
 import json
 
-from . import console, libraries, machine, runner, scaling, summary
+from . import console, families, footprint, machine, runner, scaling, summary
 from .cases import CASES
+from .libraries import OURS, Registry
 
-_SMALL_INPUT = 50_000
+_FEW_ITEMS = 100_000
 
 
 def run(options):
@@ -19,48 +20,45 @@ def run(options):
         return 0
 
     earlier = _earlier_peers(options)
-    wanted = [libraries.OURS] if options.ours_only else list(libraries.LIBRARIES)
-    loaded = libraries.load(wanted, options.threads)
-    gc.freeze()  # or every collection would walk the peers' millions of objects
+    libraries = Registry(options.threads, [] if options.ours_only else options.peer)
     results = {
-        "command": options.command,
         "machine": machine.describe(),
         "threads": options.threads,
         "seed": options.seed,
-        "bandwidth": machine.streaming_bandwidth(options.threads),
-        "versions": {name: library.version for name, library in loaded.items()},
-        "missing": [name for name in wanted if name not in loaded],
-        "against": options.against and options.against.name,
+        "versions": libraries.versions,
+        "side_by_side": not options.against,
         "cases": [],
+        "scaling": [],
     }
-    console.show_table(summary.setup_table(results))
-    if options.against:
-        print(f"\nPeers' times come from {options.against}: they are not side by side with ours.")
+    try:
+        progress = console.Progress(cases)
+        for case in cases:
+            record = runner.run_case(case, libraries, options.seed)
+            if case.name in earlier:
+                record["peers"] = earlier[case.name]
+            progress.show(record)
+            results["cases"].append(record)
+            gc.collect()
+        for check in checks:
+            results["scaling"].append(scaling.run_check(check, libraries.get(OURS), options.seed))
+        if not options.no_peaks:
+            raced = zip(cases, results["cases"], strict=True)
+            jobs = [(case, record) for case, record in raced if case.family == families.JOBS]
+            footprint.add_peaks(jobs, options.threads, options.seed)
+    finally:  # an interrupted run keeps what it has
+        if options.json:
+            options.json.parent.mkdir(parents=True, exist_ok=True)
+            options.json.write_text(json.dumps(results, indent=1) + "\n")
 
-    progress = console.Progress(cases, results["bandwidth"])
-    for case in cases:
-        record = runner.run_case(case, loaded, options.seed)
-        if case.name in earlier:
-            record["peers"] = earlier[case.name]
-        progress.show(record)
-        results["cases"].append(record)
-        gc.collect()
-    ours = loaded[libraries.OURS]
-    results["scaling"] = [scaling.run_check(check, ours, options.seed) for check in checks]
-
-    for table in summary.families_table, summary.memory_table, summary.scaling_table:
-        console.show_table(table(results))
-    if options.json:
-        options.json.parent.mkdir(parents=True, exist_ok=True)
-        options.json.write_text(json.dumps(results, indent=1) + "\n")
+    console.show_summary(summary.merge([results]))
     attempts = [record.get("ours", {}) for record in results["cases"]] + results["scaling"]
     failures = sum("failed" in attempt for attempt in attempts)
     return f"\nsparsekit failed or disagreed in {failures} cases" if failures else 0
 
 
 def _select(options):
-    def is_wanted(name, *families):
-        in_family = not options.family or set(families) & set(options.family)
+    def is_wanted(name, *candidates):
+        in_family = not options.family or set(candidates) & set(options.family)
         return in_family and options.k.search(name)
 
     cases = [
@@ -68,13 +66,18 @@ def _select(options):
         for case in CASES
         if (options.full or not case.full) and is_wanted(case.name, *_families_of(case))
     ]
-    return cases, [check for check in scaling.CHECKS if is_wanted(check.name, "scaling")]
+    jobs = [case for case in cases if case.family == families.JOBS]
+    calls = [case for case in cases if case.family != families.JOBS]
+    checks = [check for check in scaling.CHECKS if is_wanted(check.name, "scaling")]
+    return [job.scaled(scale) for scale in options.scale for job in jobs] + calls, checks
 
 
 def _families_of(case):
-    # Only the clock can tell which calls are small, so selection goes by the input's size.
-    is_small = case.params.get("n", _SMALL_INPUT) < _SMALL_INPUT or "matrix" in case.params
-    return [case.family, "small"] if is_small else [case.family]
+    # An input's bytes are known only once it is built, so this selects all that may be small.
+    may_be_small = case.params.get("n", _FEW_ITEMS) < _FEW_ITEMS or "matrix" in case.params
+    if may_be_small and case.family != families.JOBS:
+        return [case.family, families.SMALL]
+    return [case.family]
 
 
 def _earlier_peers(options):

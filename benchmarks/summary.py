@@ -1,10 +1,9 @@
 """Turn records into ratios and tables, for the console and the manual alike."""
 
-import re
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from . import targets
+from .families import JOBS, TITLES
 
 
 class Outcome(NamedTuple):
@@ -12,16 +11,33 @@ class Outcome(NamedTuple):
 
     name: str
     family: str
-    time: float
+    scale: float
     peer: str
-    peer_time: float | None
-    share: float | None
-    bytes: int
-    extra_bytes: int
+    ours: dict
+    theirs: dict
 
     @property
     def ratio(self):
-        return self.peer_time and self.peer_time / self.time
+        return self.theirs["time"] / self.ours["time"] if self.theirs else None
+
+    @property
+    def group(self):
+        title = TITLES[self.family]
+        return title if self.scale == 1 else f"{title}, at {self.scale:.2g}x the size"
+
+
+class Results(NamedTuple):
+    """One or more runs on one machine."""
+
+    setup: dict
+    threads: int  # of the first run, which the tables describe
+    by_threads: dict  # a list of outcomes for each thread count
+    checks: list
+    side_by_side: bool
+
+    @property
+    def outcomes(self):
+        return self.by_threads[self.threads]
 
 
 class Table(NamedTuple):
@@ -30,122 +46,134 @@ class Table(NamedTuple):
     rows: list
 
 
-CASE_HEADER = ["Case", "Ours", "Fastest peer", "Its time", "Ratio", "Bandwidth"]
+CASE_HEADER = ["Case", "Ours", "Fastest peer", "Its time", "Ratio"]
 
 
-def outcome_of(record, bandwidth):
-    """A record's `Outcome`, or None if our entry was skipped or failed."""
-    ours = record.get("ours", {})
-    if "time" not in ours:
-        return None
-    timed = [
-        (result["time"], label + " (inaccurate)" * result["inaccurate"])
-        for label, result in record["peers"].items()
-        if "time" in result
-    ]
-    peer_time, peer = min(timed, default=(None, "-"))
-    is_large = ours["bytes"] >= targets.LARGE_BYTES
-    return Outcome(
-        name=record["name"],
-        family="small" if ours["time"] < targets.SMALL_CALL else record["family"],
-        time=ours["time"],
-        peer=peer,
-        peer_time=peer_time,
-        share=ours["bytes"] / ours["time"] / bandwidth if is_large else None,
-        bytes=ours["bytes"],
-        extra_bytes=ours["extra_bytes"],
+def merge(runs):
+    """Combine saved runs. Of a case that ran twice with the same threads, the later counts."""
+    first = runs[0]
+    records, checks, versions = {}, {}, {}
+    for run in runs:
+        if run["machine"] != first["machine"]:
+            raise ValueError(f"runs on two machines: {first['machine']} and {run['machine']}")
+        records.setdefault(run["threads"], {}).update({r["name"]: r for r in run["cases"]})
+        if run["threads"] == first["threads"]:
+            checks |= {check["name"]: check for check in run["scaling"]}
+        versions |= run["versions"]
+    return Results(
+        setup=first["machine"] | {"Threads": first["threads"]} | versions,
+        threads=first["threads"],
+        by_threads={
+            threads: list(filter(None, map(outcome_of, by_name.values())))
+            for threads, by_name in records.items()
+        },
+        checks=list(checks.values()),
+        side_by_side=all(run["side_by_side"] for run in runs),
     )
 
 
-def outcomes_of(results):
-    outcomes = (outcome_of(record, results["bandwidth"]) for record in results["cases"])
-    return [outcome for outcome in outcomes if outcome]
+def fastest_peer(record):
+    """The label of a record's fastest peer, or None."""
+    finalists = {
+        label: result["time"]
+        for label, result in record.get("peers", {}).items()
+        if result.get("finalist")
+    }
+    return min(finalists, key=finalists.get, default=None)
+
+
+def outcome_of(record):
+    """A record's `Outcome`, or None if our entry was skipped or failed."""
+    if "time" not in record.get("ours", {}):
+        return None
+    label = fastest_peer(record)
+    theirs = record["peers"].get(label, {})
+    peer = label + " (inaccurate)" * theirs["inaccurate"] if label else "-"
+    return Outcome(record["name"], record["family"], record["scale"], peer, record["ours"], theirs)
+
+
+def grouped(outcomes):
+    """The outcomes that have a peer, by the title of their group, whole jobs first."""
+    families, groups = list(TITLES), {}
+    for outcome in sorted(outcomes, key=lambda o: (families.index(o.family), o.scale != 1)):
+        if outcome.ratio:
+            groups.setdefault(outcome.group, []).append(outcome)
+    return groups
 
 
 def case_row(outcome):
-    share = f"{outcome.share:.0%}" if outcome.share else "-"
-    ours, theirs = _seconds(outcome.time), _seconds(outcome.peer_time)
-    return [outcome.name, ours, outcome.peer, theirs, _times(outcome.ratio), share]
+    ours, theirs = _seconds(outcome.ours["time"]), _seconds(outcome.theirs.get("time"))
+    return [outcome.name, ours, outcome.peer, theirs, _times(outcome.ratio)]
+
+
+def jobs_table(results):
+    jobs = [outcome for outcome in results.outcomes if outcome.family == JOBS]
+    rows = [
+        [*case_row(job), _bytes(job.ours.get("peak_bytes")), _bytes(job.theirs.get("peak_bytes"))]
+        for job in [job for job in jobs if job.scale == 1] or jobs
+    ]
+    return Table(TITLES[JOBS], ["Job", *CASE_HEADER[1:], "Our memory", "Its memory"], rows)
 
 
 def families_table(results):
-    raced = [outcome for outcome in outcomes_of(results) if outcome.ratio]
-    groups = [
-        (target, [o for o in raced if o.family == family])
-        for family, target in targets.FAMILIES.items()
-    ] + [
-        (target, [o for o in raced if o.family != "small" and re.search(pattern, o.name)])
-        for pattern, target in targets.HIGHLIGHTS.items()
-    ]
+    others = {
+        f"Mean on {threads} thread{'s' * (threads > 1)}": grouped(outcomes)
+        for threads, outcomes in results.by_threads.items()
+        if threads != results.threads
+    }
+    rows = []
+    for title, outcomes in grouped(results.outcomes).items():
+        worst = min(outcomes, key=lambda outcome: outcome.ratio)
+        means = [_mean(outcomes), *(_mean(groups.get(title)) for groups in others.values())]
+        rows.append([title, str(len(outcomes)), *means, _times(worst.ratio), worst.name])
     title = "Fastest peer's time over ours"
-    if results["against"]:
+    if not results.side_by_side:
         title += " (peers' times from an earlier run, not side by side)"
-    header = ["Family", "Cases", "Geometric mean", "Aim", "Worst", "Floor", "Met", "Worst case"]
-    return Table(title, header, [_family_row(*group) for group in groups if group[1]])
+    return Table(title, ["Family", "Cases", "Geometric mean", *others, "Worst", "Worst case"], rows)
 
 
 def losses_table(results):
-    losses = [outcome for outcome in outcomes_of(results) if outcome.ratio and outcome.ratio < 1]
+    losses = [outcome for outcome in results.outcomes if outcome.ratio and outcome.ratio < 1]
     losses.sort(key=lambda outcome: outcome.ratio)
     return Table("Cases where a peer wins", CASE_HEADER, [case_row(o) for o in losses])
 
 
 def memory_table(results):
-    outcomes, rows = outcomes_of(results), []
-    for family, target in targets.FAMILIES.items():
-        if members := [outcome for outcome in outcomes if outcome.family == family]:
-            top = max(members, key=lambda outcome: outcome.extra_bytes)
-            rows.append([target.title, _bytes(top.extra_bytes), _bytes(top.bytes), top.name])
+    traced, rows = [outcome for outcome in results.outcomes if "extra_bytes" in outcome.ours], []
+    for family, title in TITLES.items():
+        if members := [outcome for outcome in traced if outcome.family == family]:
+            top = max(members, key=lambda outcome: outcome.ours["extra_bytes"])
+            sizes = top.ours["extra_bytes"], top.ours["bytes"]
+            rows.append([title, *map(_bytes, sizes), top.name])
     header = ["Family", "Peak extra", "Input and result", "Case"]
     return Table("Peak memory beyond inputs and result", header, rows)
 
 
 def scaling_table(results):
     rows = [
-        [
-            check["name"],
-            check.get("failed") or f"{check['value']:.3g}{check['unit']}",
-            f"{check['limit']:g}{check['unit']}",
-            _yes("value" in check and check["value"] <= check["limit"]),
-        ]
-        for check in results["scaling"]
+        [check["name"], check.get("failed") or f"{check['value']:.3g}{check['unit']}"]
+        for check in results.checks
     ]
-    return Table("Scaling and fixed costs", ["Check", "Measured", "Limit", "Met"], rows)
+    return Table("Scaling and fixed costs", ["Check", "Measured"], rows)
 
 
 def setup_table(results):
-    facts = results["machine"] | {
-        "Threads": results["threads"],
-        "Streaming bandwidth": f"{results['bandwidth'] / 1e9:.1f} GB/s",
-        "Command": results["command"],
-    }
-    facts |= results["versions"] | dict.fromkeys(results["missing"], "not installed, skipped")
-    rows = [[name, str(value)] for name, value in facts.items()]
+    rows = [[name, str(value or "not installed")] for name, value in results.setup.items()]
     return Table("Hardware and versions", ["Item", "Value"], rows)
 
 
-def _family_row(target, outcomes):
-    mean = geometric_mean(outcome.ratio for outcome in outcomes)
-    worst = min(outcomes, key=lambda outcome: outcome.ratio)
-    met = mean >= (target.mean or 0) and all(_clears(o, target.worst or 0) for o in outcomes)
-    return [
-        target.title,
-        str(len(outcomes)),
-        *map(_times, (mean, target.mean, worst.ratio, target.worst)),
-        _yes(met) if target.mean or target.worst else "-",
-        worst.name,
-    ]
+TABLES = {
+    "jobs": jobs_table,
+    "families": families_table,
+    "losses": losses_table,
+    "memory": memory_table,
+    "scaling": scaling_table,
+    "setup": setup_table,
+}
 
 
-def _clears(outcome, floor):
-    is_float32 = "dtype=" not in outcome.name  # the builders' default
-    if outcome.family == "bags" and "embedding_bag" in outcome.peer and is_float32:
-        floor = min(floor, targets.EMBEDDING_BAG_WORST)
-    return outcome.ratio >= floor or (outcome.share or 0) >= targets.AT_THE_LIMIT
-
-
-def _yes(met):
-    return "yes" if met else "no"
+def _mean(outcomes):
+    return _times(outcomes and geometric_mean(outcome.ratio for outcome in outcomes))
 
 
 def _times(ratio):
@@ -157,7 +185,7 @@ def _seconds(seconds):
 
 
 def _bytes(count):
-    return _scaled(count, ["B", "kB", "MB", "GB"])
+    return "-" if count is None else _scaled(count, ["B", "kB", "MB", "GB"])
 
 
 def _scaled(value, units):

@@ -16,6 +16,10 @@ def reduction(
     kind = op.removeprefix("segment_")
     x = make_values(rng, rows_of(n, width), dtype, layout)
     ids = make_ids(rng, n, k, ids, index)
+    if kind in ("softmax", "logsumexp"):  # each segment's logits need a shift of their own
+        levels = rng.uniform(-200, 200, k)[ids]
+        x *= 8
+        x += levels if width == 1 else levels[:, None]
     race = Race(
         lambda: recipes.reference(kind, x, ids, k),
         reads=nbytes(x, None if prebuilt else ids),
