@@ -1,0 +1,1 @@
+# The compiled modules above the kernels, which are built once.
