@@ -1,14 +1,14 @@
 """The binary format: an uncompressed .npz archive, whose members docs/guide/files.rst lists."""
 
+import io
 import math
 import os
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from sparsekit._core.arguments import as_indices, as_shape, check_shape
-from sparsekit._core.dtypes import native
-from sparsekit._core.typing import Array
+from sparsekit._io.archive import MAX_ARRAY_HEADER, Archive
 from sparsekit._io.encodings import decode, encode
 from sparsekit._io.files import FilePath, as_path, check_rank, replacing
 from sparsekit._tensor.conversion import checked_axis
@@ -16,10 +16,11 @@ from sparsekit._tensor.pattern import Pattern
 from sparsekit._tensor.storage import check_tensor
 from sparsekit._tensor.tensor import SparseTensor
 
-if TYPE_CHECKING:
-    from zipfile import ZipFile
-
 _VERSION = 1
+_HEADER_FRAME = 200  # bytes at most, around the dtype in an array's header
+_SCIPY_INDICES = ("shape", "indices", "indptr", "offsets", "row", "col", "coords")
+_SCIPY_LABELS = ("format", "shape", "_is_array")
+_LONGEST_LABEL = 1000  # bytes
 
 
 def save(path: FilePath, st: SparseTensor) -> None:
@@ -55,6 +56,10 @@ def save(path: FilePath, st: SparseTensor) -> None:
     check_tensor(st, "st")
     check_rank(st.ndim)
     encoding, values = encode(st.values)
+    if len(repr(values.dtype.descr).encode()) > MAX_ARRAY_HEADER - _HEADER_FRAME:
+        raise ValueError(
+            f"st has a dtype whose description is over the limit of {MAX_ARRAY_HEADER:,} bytes"
+        )
     members: dict[str, Any] = {
         "sparsekit_version": np.int64(_VERSION),
         "shape": np.array(st.shape, np.int64),
@@ -66,66 +71,74 @@ def save(path: FilePath, st: SparseTensor) -> None:
         np.savez(file, **members)
 
 
-def _read_member(archive: "ZipFile", file_size: int, name: str, ndim: int) -> Array:
-    """Read an array, once it is clear that the file is large enough to hold it."""
-    if f"{name}.npy" not in archive.namelist():
-        raise ValueError(f"it has no member {name!r}; expected a file from sparsekit.save()")
-    info = archive.getinfo(f"{name}.npy")
-    if info.compress_type:
-        raise ValueError(f"its member {name!r} is compressed; expected it as save() wrote it")
-    npy = np.lib.format
-    with archive.open(info) as member:
-        is_short = npy.read_magic(member) == (1, 0)
-        read_header = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
-        shape, _, dtype = read_header(member, max_header_size=file_size)
-        if len(shape) != ndim or dtype.hasobject or not dtype.itemsize:
-            raise ValueError(
-                f"its member {name!r} has shape {shape} and dtype {dtype}; "
-                f"expected a {ndim}-D array that needs no pickle"
-            )
-        # Only reading a member to its very end verifies its checksum.
-        claimed = member.tell() + math.prod(shape) * dtype.itemsize
-        if claimed != info.file_size or claimed > file_size:
-            raise ValueError(
-                f"its member {name!r} claims {claimed:,} bytes, which it does not hold"
-            )
-        member.seek(0)
-        array = npy.read_array(member, max_header_size=file_size)
-    return array.astype(native(array.dtype), copy=False)
+def _read_own(archive: Archive) -> SparseTensor:
+    version = archive.read("sparsekit_version", 0).item()
+    if version != _VERSION:
+        raise ValueError(
+            f"its format has version {version!r}; expected {_VERSION}. "
+            "A newer sparsekit may read it"
+        )
+    lengths = archive.read("shape", 1)
+    check_rank(len(lengths))
+    shape = as_shape(lengths, "shape")
+    if f"coords_{len(shape)}" in archive.names:
+        raise ValueError(f"its member 'coords_{len(shape)}' is beyond the shape {shape}")
+    values = decode(str(archive.read("encoding", 0)), archive.read("values", 1))
+    check_shape(values, (values.size,), "values", "one for each entry")
+    axes = []
+    for axis, length in enumerate(shape):
+        name = f"coords_{axis}"
+        column = as_indices(archive.read(name, 1), name)
+        check_shape(column, values.shape, name, "like values")
+        axes.append(checked_axis(column, length, name))
+    return SparseTensor._new(Pattern(axes, len(values)), values)
+
+
+def _read_scipy(archive: Archive, file: BinaryIO) -> SparseTensor:
+    """Let SciPy read its own file, with the checks that it leaves out."""
+    import scipy.sparse
+
+    for name in sorted({"data", *_SCIPY_INDICES, *_SCIPY_LABELS}.intersection(archive.names)):
+        shape, dtype = archive.describe(name, may_be_compressed=True)
+        if name in _SCIPY_INDICES and dtype.kind not in "iu":
+            raise ValueError(f"its member {name!r} has dtype {dtype}; expected integers")
+        if name in _SCIPY_LABELS and math.prod(shape) * dtype.itemsize > _LONGEST_LABEL:
+            raise ValueError(f"its member {name!r} is over the limit of {_LONGEST_LABEL:,} bytes")
+    file.seek(0)
+    matrix: Any = scipy.sparse.load_npz(file)
+    if hasattr(matrix, "check_format"):
+        matrix.check_format(full_check=True)
+    return SparseTensor.from_scipy(matrix)
 
 
 def _read_tensor(file: BinaryIO) -> SparseTensor:
     import zipfile
 
-    with zipfile.ZipFile(file) as archive:
-
-        def read(name: str, ndim: int) -> Array:
-            return _read_member(archive, os.fstat(file.fileno()).st_size, name, ndim)
-
-        version = read("sparsekit_version", 0).item()
-        if version != _VERSION:
+    if not file.seekable():  # an archive's table of contents is at its end
+        file = io.BytesIO(file.read())
+    size = file.seek(0, os.SEEK_END)
+    with zipfile.ZipFile(file) as zipped:
+        archive = Archive(zipped, size)
+        if "sparsekit_version" in archive.names:
+            return _read_own(archive)
+        if "fill_value" in archive.names:  # SciPy would read it, but as if that were 0
             raise ValueError(
-                f"its format has version {version!r}; expected {_VERSION}. "
-                "A newer sparsekit may read it"
+                "it is from pydata/sparse. If its fill_value is 0, use "
+                'a = sparse.load_npz(path).asformat("coo"), and then '
+                "SparseTensor(a.coords.T, a.data, a.shape)"
             )
-        lengths = read("shape", 1)
-        check_rank(len(lengths))
-        shape = as_shape(lengths, "shape")
-        if f"coords_{len(shape)}.npy" in archive.namelist():
-            raise ValueError(f"its member 'coords_{len(shape)}' is beyond the shape {shape}")
-        values = decode(str(read("encoding", 0)), read("values", 1))
-        check_shape(values, (values.size,), "values", "one for each entry")
-        axes = []
-        for axis, length in enumerate(shape):
-            name = f"coords_{axis}"
-            column = as_indices(read(name, 1), name)
-            check_shape(column, values.shape, name, "like values")
-            axes.append(checked_axis(column, length, name))
-    return SparseTensor._new(Pattern(axes, len(values)), values)
+        if {"format", "shape", "data"}.issubset(archive.names):
+            return _read_scipy(archive, file)
+    raise ValueError(
+        f"its arrays are {archive.names!s:.100}; expected a file from sparsekit.save() or "
+        "scipy.sparse.save_npz(). For other arrays, use np.load()"
+    )
 
 
 def load(path: FilePath) -> SparseTensor:
-    """Read a tensor that `save` wrote. Nothing is unpickled, and every coordinate is checked.
+    """Read a tensor that `save` or `scipy.sparse.save_npz` wrote.
+
+    Nothing is unpickled, and every coordinate is checked.
 
     Parameters
     ----------
@@ -160,7 +173,7 @@ def load(path: FilePath) -> SparseTensor:
         except MemoryError:
             raise
         except (ValueError, TypeError, IndexError) as error:
-            raise ValueError(f"cannot load {path!r}: {error}") from error
+            raise ValueError(f"cannot load {path!r}: {error!s:.400}") from error
         except Exception as error:  # zipfile and NumPy raise many kinds for damaged bytes
             raise ValueError(
                 f"cannot load {path!r}: it is truncated, damaged or not from sparsekit.save() "

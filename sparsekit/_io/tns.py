@@ -1,17 +1,18 @@
 """The FROSTT text format: a line for each entry, with its coordinates and then its value."""
 
-import contextlib
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, TextIO
 
 import numpy as np
 
 from sparsekit._core.arguments import MAX_LENGTH, as_integer, as_shape
-from sparsekit._core.dtypes import COMPLEX, FLOAT64, INT64, REAL, UINT64, family, wide_dtype
+from sparsekit._core.dtypes import COMPLEX, FLOAT64, REAL, family, wide_dtype
 from sparsekit._core.typing import DType, Shape
 from sparsekit._io.files import FilePath, as_path, check_rank, replacing
-from sparsekit._io.tns_header import fields_of, format_comment, read_header
-from sparsekit._io.tns_rows import RowFormat
+from sparsekit._io.tns_header import check_first_entry, format_comment, read_header
+from sparsekit._io.tns_lines import Batch, LineReader
+from sparsekit._io.tns_rows import RowReader
 from sparsekit._tensor.pattern import Pattern
 from sparsekit._tensor.storage import check_tensor
 from sparsekit._tensor.tensor import SparseTensor
@@ -24,52 +25,72 @@ def _is_gzip(path: str) -> bool:
     return path.lower().endswith(".gz")
 
 
-def _read(file: TextIO, shape: Shape | None, index_base: int, dtype: DType | None) -> SparseTensor:
-    header = read_header(file)
+def _read(
+    file: TextIO, shape: Shape | None, index_base: int | None, has_header: bool | None
+) -> SparseTensor:
+    reader = LineReader(file)
+    header = read_header(reader, has_header)
+    first = header.entries[0] if header.entries else None
     if shape is None:
         shape = header.shape
     elif header.shape is not None and len(header.shape) != len(shape):
         raise ValueError(f"shape is {shape}; expected the rank of the file's own, {header.shape}")
     if shape is not None:
         limits = shape
-    elif header.first:
-        limits = (MAX_LENGTH,) * (len(fields_of(header.first.text)) - 1)
+    elif first:
+        limits = (MAX_LENGTH,) * (len(first.fields) - 1)
     else:
         raise ValueError("it has no entries and no shape; pass shape= to read it as all zeros")
     check_rank(len(limits))
+    if index_base is None:
+        index_base = 1 if header.index_base is None else header.index_base
+    elif header.index_base not in (None, index_base):
+        raise ValueError(f"index_base is {index_base}; expected {header.index_base}, as it says")
 
-    rows = RowFormat(limits, header.dtype or dtype or FLOAT64, index_base)
-    coords, values = rows.read(file, header.first)
+    rows = RowReader(limits, header.dtype, index_base, first.separator if first else None)
+    ahead = [Batch(line.number, [line.text]) for line in header.entries]
+    coords, values = rows.read(chain(ahead, reader.batches()))
     if header.nnz not in (None, len(values)):
-        raise ValueError(f"it has {len(values)} entries; expected {header.nnz}, as its header says")
-    if header.dtype is dtype is None and (np.abs(values) >= 2**53).any():
-        # If these are integers, float64 may have rounded them.
-        for exact in (INT64, UINT64):
-            with contextlib.suppress(ValueError):
-                file.seek(0)
-                return _read(file, shape, index_base, exact)
+        raise ValueError(
+            f"it has {len(values)} entries; expected {header.nnz}, as its header says. "
+            "It may have been cut short"
+        )
+    if header.dtype and header.nnz and not reader.is_line_ended:
+        raise ValueError(
+            f"line {reader.n_read} has no line end, so its value may have been cut short. "
+            "If it is whole, end it with a newline"
+        )
+    if first and has_header is None and header.shape is None and not header.names:
+        check_first_entry(first, coords, values, index_base)
     if shape is None:
         shape = tuple([int(column.max()) + 1 for column in coords])
     return SparseTensor._new(Pattern.of(coords, shape, len(values)), values)
 
 
 def read_tns(
-    path: FilePath, *, shape: Sequence[int] | None = None, index_base: int = 1
+    path: FilePath,
+    *,
+    shape: Sequence[int] | None = None,
+    index_base: int | None = None,
+    header: bool | None = None,
 ) -> SparseTensor:
     """Read a tensor from FROSTT text: on each line an entry's coordinates, and then its value.
 
-    Spaces or tabs part the fields. Blank lines are skipped, and so is whatever follows ``#``. The
-    headers of ParTI (rank, shape) and the Tensor Toolbox (``sptensor``, rank, shape, number of
-    entries) are understood. The entries keep the file's order, and repeats stay.
+    Spaces, tabs, commas or semicolons part the fields. Blank lines are skipped, and so is whatever
+    follows ``#``. A line of column names and the headers of ParTI, MLIR and the Tensor Toolbox are
+    understood. The entries keep the file's order, and repeats stay.
 
     Parameters
     ----------
     path : str or path-like
-        UTF-8 text, which is decompressed if the name ends in ``.gz``.
+        UTF-8 text, which is decompressed if the name ends in ``.gz``. It may be a pipe.
     shape : tuple of int, optional
         By default the shape that the file declares, or else the smallest that holds its entries.
-    index_base : {1, 0}
-        The number with which the file's coordinates start.
+    index_base : {0, 1}, optional
+        The number with which the file's coordinates start: 1, unless its header says otherwise.
+    header : bool, optional
+        Whether the first line is a header, such as the shape and then the number of entries.
+        Needed only where that line could be an entry too, which is otherwise a `ValueError`.
 
     Returns
     -------
@@ -80,7 +101,8 @@ def read_tns(
     Raises
     ------
     ValueError
-        If the file is malformed or an entry is out of range. The message names the line.
+        If the file is malformed or cut short, or an entry is out of range. The message names the
+        line. A line may have 100,000 characters, and the entries must start within 100,000 lines.
 
     See Also
     --------
@@ -101,13 +123,15 @@ def read_tns(
 
     path = as_path(path)
     lengths = None if shape is None else as_shape(shape, "shape")
-    base = as_integer(index_base, "index_base")
-    if base not in (0, 1):
+    base = None if index_base is None else as_integer(index_base, "index_base")
+    if base not in (None, 0, 1):
         raise ValueError(f"index_base is {base}; expected 0 or 1")
+    if header is not None and not isinstance(header, bool):
+        raise TypeError(f"header is {header!r}; expected True, False or None")
     opener: Any = gzip.open if _is_gzip(path) else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
-            return _read(file, lengths, base, None)
+            return _read(file, lengths, base, header)
     except UnicodeDecodeError as error:
         raise ValueError(
             f"cannot read {path!r}: it is not UTF-8 text. Save it as that, or if it is compressed "
@@ -128,7 +152,7 @@ def _value_format(dtype: DType) -> str:
 
 def _text(st: SparseTensor, value_format: str) -> Iterator[str]:
     """Yield the file in pieces. One `%` for a whole batch is far faster than `np.savetxt`."""
-    yield format_comment(st.shape, st.dtype)
+    yield format_comment(st.shape, st.dtype, st.nnz)
     row_format, width = "%d " * st.ndim + value_format + "\n", st.ndim + 1
     for start in range(0, st.nnz, _BATCH_ROWS):
         batch = slice(start, start + _BATCH_ROWS)
@@ -143,9 +167,9 @@ def _text(st: SparseTensor, value_format: str) -> Iterator[str]:
 def write_tns(path: FilePath, st: SparseTensor) -> None:
     """Write a tensor as FROSTT text, with coordinates that count from 1.
 
-    A first comment line records the dtype and the shape, so `read_tns` returns exactly the same
-    entries, in their order and with any repeats. The file appears only once it is complete, so a
-    failure leaves an older one whole.
+    A first comment line records the dtype, the shape and the number of entries, so `read_tns`
+    returns exactly the same entries, in their order and with any repeats, and notices if the file
+    is cut short. The file appears only once it is complete, so a failure leaves an older one whole.
 
     Parameters
     ----------
@@ -166,7 +190,7 @@ def write_tns(path: FilePath, st: SparseTensor) -> None:
     ...     path = pathlib.Path(folder, "eye.tns")
     ...     sk.write_tns(path, sk.eye(2, 3))
     ...     print(path.read_text(), end="")
-    # sparsekit dtype float64 shape 2 3
+    # sparsekit dtype float64 shape 2 3 # entries 2
     1 1 1.0
     2 2 1.0
     """

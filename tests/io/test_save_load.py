@@ -9,6 +9,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.dtypes import StringDType
 from tensor_helpers import (
     BFLOAT16,
@@ -166,6 +167,68 @@ def test_a_claim_of_a_huge_size_is_refused_before_allocating(path):
         archive.writestr("values.npy", header.getvalue())
     with pytest.raises(ValueError, match="'values' claims 9,007,199,254,741,120 bytes"):
         sk.load(path)
+
+
+def test_a_long_array_header_is_refused_before_it_is_parsed(path):
+    rewrite(path, values=None)
+    text = b"{'descr': [" + b"0," * 3_000_000 + b"]}"
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("values.npy", b"\x93NUMPY\2\0" + len(text).to_bytes(4, "little") + text)
+    with pytest.raises(ValueError, match=r"header of 6,000,013 bytes, over the limit of 100,000$"):
+        sk.load(path)
+
+
+def test_what_could_not_be_loaded_is_not_saved(path):
+    with pytest.raises(ValueError, match="limit of 100,000 bytes"):
+        sk.save(path, vector(np.ones(1, [(f"field_{n}", "u1") for n in range(5000)])))
+    assert not path.exists()
+
+
+@pytest.mark.parametrize("compressed", [True, False])
+@pytest.mark.parametrize(
+    ("format", "shape"),
+    [
+        *[(f, (4, 6)) for f in ("csr", "csc", "coo", "bsr", "dia")],
+        ("coo", (2, 3, 4)),
+        ("csr", (24,)),
+    ],
+)
+def test_files_of_scipy(tmp_path, format, shape, compressed):
+    dense = (np.arange(24, dtype="f4") % 5 * (np.arange(24) % 3)).reshape(shape)
+    matrix = scipy.sparse.coo_array(dense).asformat(format)
+    scipy.sparse.save_npz(tmp_path / "a.npz", matrix, compressed)
+    np.testing.assert_array_equal(sk.load(tmp_path / "a.npz").to_dense(), dense, strict=True)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"indices": [0, 9]},
+        {"indices": [0, 0.5]},
+        {"indptr": [0, 7, 2]},
+        {"data": np.array([1, None])},
+        {"format": "x" * 1000},
+        {"format": "lil"},
+    ],
+    ids=lambda changes: str(changes)[:24],
+)
+def test_damaged_files_of_scipy_are_refused(tmp_path, changes):
+    members = {"format": "csr", "shape": [2, 2], "data": [1, 2], "indices": [0, 1]}
+    np.savez_compressed(tmp_path / "a.npz", **members | {"indptr": [0, 1, 2]} | changes)
+    with pytest.raises(ValueError, match="cannot load"):
+        sk.load(tmp_path / "a.npz")
+
+
+def test_a_file_of_pydata_sparse_gets_advice_that_works(tmp_path):
+    sparse = pytest.importorskip("sparse")
+    path, dense = tmp_path / "a.npz", np.array([[0, 2, 0], [3, 0, 4]])
+    sparse.save_npz(path, sparse.COO.from_numpy(dense))
+    with pytest.raises(ValueError, match="pydata/sparse") as caught:
+        sk.load(path)
+    first, then = str(caught.value).partition(", use ")[2].split(", and then ")
+    scope = {"sparse": sparse, "path": path, "SparseTensor": sk.SparseTensor}
+    exec(first, scope)
+    np.testing.assert_array_equal(eval(then, scope).to_dense(), dense)
 
 
 def test_truncated_damaged_and_foreign_files_are_refused(path):

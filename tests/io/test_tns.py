@@ -1,6 +1,10 @@
 """The FROSTT text format."""
 
 import gzip
+import os
+import threading
+import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,7 +24,9 @@ HEADERS = {
     "none": ("", (2, 3)),
     "ParTI": ("2\n4 5\n", (4, 5)),
     "Tensor Toolbox": ("sptensor\n2\n4 5\n3\n", (4, 5)),
-    "own": ("# sparsekit dtype float64 shape 4 5\n", (4, 5)),
+    "MLIR": ("2 3\n4 5\n", (4, 5)),
+    "names": ("i j value\n", (2, 3)),
+    "own, without a count": ("# sparsekit dtype float64 shape 4 5\n", (4, 5)),
 }
 AS_SAVED = {
     "clean": lambda text: text,
@@ -32,7 +38,17 @@ AS_SAVED = {
     "comments": lambda text: "# données\n" + text.replace("\n", " # 1 2\n  # shape: 3\n"),
     "padding": lambda text: " " + text.replace(" ", "   ").replace("\n", " \n "),
     "no last newline": str.rstrip,
+    "commas": lambda text: with_rows(text, ",".join),
+    "commas and spaces": lambda text: with_rows(text, ", ".join),
+    "semicolons": lambda text: with_rows(text, ";".join),
+    "quotes": lambda text: with_rows(text, lambda fields: ",".join(f'"{f}"' for f in fields)),
+    "empty rows": lambda text: with_rows(text, lambda fields: ",".join(fields) + "\n,,\n "),
 }
+
+
+def with_rows(text, join):
+    lines = [line if "#" in line else join(line.split()) for line in text.splitlines()]
+    return "\n".join(lines) + "\n"
 
 
 @pytest.fixture
@@ -87,6 +103,16 @@ def test_real_files(data_dir, read, name, n_header_lines, index_base, shape):
         (f"{2**53 + 2} {2**63 - 1} 7", {}, [[2**53 + 1, 2**63 - 2]], [7.0], (2**53 + 2, 2**63 - 1)),
         (f"1 3\n2 {-(2**53) - 1}\n", {}, [[0], [1]], [3, -(2**53) - 1], (2,)),
         (f"1 {2**64 - 1}\n", {}, [[0]], np.uint64([2**64 - 1]), (1,)),
+        (f"1 3.0\n2 {2**53 + 1}\n", {}, [[0], [1]], [3, 2**53 + 1], (2,)),
+        (f"1 0.5\n2 {2**53 + 1}\n", {}, [[0], [1]], [0.5, 2.0**53], (2,)),
+        (f"1 -1\n2 {2**63}\n", {}, [[0], [1]], [-1, 2.0**63], (2,)),
+        (f"1.0 1.0 7\n{2**60} 1 8\n", {}, [[0, 0], [2**60 - 1, 0]], [7.0, 8], (2**60, 1)),
+        ("sptensor indices-start-at-zero\n2\n4 5\n1\n0 4 7\n", {}, [[0, 4]], [7.0], (4, 5)),
+        ("1 1\n5\n2 7\n", {}, [[1]], [7.0], (5,)),
+        ("3 1\n4 5 6\n1 2 3 7\n", {}, [[0, 1, 2]], [7.0], (4, 5, 6)),
+        ("2 3\n4 5\n1 7\n", {}, [[1], [3], [0]], [3.0, 5, 7], (4,)),
+        ("3 3 1.0\n1 1 2.0\n", {}, [[2, 2], [0, 0]], [1.0, 2], (3, 3)),
+        ("3 3 1\n4 1 2\n", {}, [[2, 2], [3, 0]], [1.0, 2], (4, 3)),
         ("1 1e300\n2 NaN\n3 -Inf\n", {}, [[0], [1], [2]], [1e300, np.nan, -np.inf], (3,)),
     ],
 )
@@ -109,8 +135,18 @@ def test_small_files(read, text, options, indices, values, shape):
         ("1 1 1\n", {"shape": (2, 2, 2)}, "line 1.*has 3 fields; expected 4"),
         ("1 1.5 1\n", {}, "line 1.*coordinate '1.5'; expected an integer"),
         ("1 1 1,5\n", {}, "line 1.*value '1,5'; expected a number"),
-        ("i j value\n1 1 1\n", {}, "line 1.*comments start with #"),
-        ("1,1,1.5\n", {}, "line 1.*spaces or tabs"),
+        ("1 1 1\n1.0 1e16 1\n", {}, r"line 2.*coordinate '1e16'.*below 2\*\*53"),
+        ("1;1;1,5\n", {}, "line 1.*value '1,5'.*decimal point"),
+        ('1,1,"1,5"\n', {}, "line 1.*value '1,5'.*decimal point"),
+        ("1,1,1\n1,,1,1\n", {}, "line 2.*has 4 fields; expected 3.*commas"),
+        ("1,1,1\n1,1,\n", {}, "line 2.*value ''"),
+        ("1,1,1\n1 1 1\n", {}, "line 2.*has 1 fields; expected 3.*commas"),
+        ("My tensor\n1 1 1\n", {}, "line 1.*names for the 3 fields of line 2.*start with #"),
+        ("i j value\n1 1 1\n", {"header": False}, "line 1.*expected a number"),
+        ("Value,i,j\n1,1,1\n", {}, "line 1.*in the last column"),
+        ("1 1 1.5\n", {"header": True}, "line 1.*the shape and then the number of entries"),
+        ("2 3\n4 5\n1 1 1\n", {}, "has 1 entries; expected 3"),
+        ("sptensor indices-start-at-zero\n1\n4\n0\n", {"index_base": 1}, "1; expected 0"),
         ("%%MatrixMarket matrix coordinate real general\n2 2 1\n1 1 1\n", {}, "scipy.io.mmread"),
         ("", {}, "no entries and no shape; pass shape="),
         ("3\n4 5\n", {}, "line 2.*lengths of 3 axes"),
@@ -139,6 +175,106 @@ def test_bad_files_get_their_cause_named(read, text, options, message):
 def test_lines_are_counted_through_a_long_file(read, row):
     with pytest.raises(ValueError, match="line 70001 "):
         read("1 1 0.123456789\n" * 30_000 + "# only comments\n" * 40_000 + row)
+
+
+@pytest.mark.parametrize("delimiter", [" ", ",", ";"])
+def test_whole_numbers_written_as_floats(tmp_path, delimiter):
+    st = random_tensor(np.random.default_rng(0), (2**53 - 1, 9), nnz=3000)
+    table = np.column_stack([st.indices + 1, st.values])
+    np.savetxt(tmp_path / "a", table, delimiter=delimiter)
+    assert_identical(sk.read_tns(tmp_path / "a", shape=st.shape), st)
+
+
+def test_tables_from_pandas(tmp_path):
+    pd = pytest.importorskip("pandas")
+    path, st = tmp_path / "a.csv", sk.SparseTensor([[1, 0], [0, 2]], [0.5, 4], (2, 3))
+    frame = pd.DataFrame({"row id": [2, 1], "column": [1, 3], "count": [0.5, 4]})
+    frame.to_csv(path)
+    with pytest.raises(ValueError, match=r"line 1.*index=False"):
+        sk.read_tns(path)
+    frame.to_csv(path, index=False)
+    assert_identical(sk.read_tns(path), st)
+
+
+@pytest.mark.parametrize(
+    ("text", "index_base", "shape", "nnz", "nnz_without_header"),
+    [
+        ("6 6 6 2\n1 2 3 0.5\n6 5 4 1.5\n", 1, (6, 6, 6), 2, 3),
+        ("6 6 6 2\n0 2 3 0.5\n5 5 4 1.5\n", 0, (6, 6, 6), 2, 3),
+        ("6.0 6.0 1.0\n1.0 2.0 0.5\n", 1, (6, 6), 1, 2),
+        ("5 2\n1 0.5\n2 0.5\n", 1, (5,), 2, 3),
+        ("2 0\n4 5\n", 1, (4, 5), 0, 2),
+        ("0,1,2\n3,4,0.5\n", 0, (4, 5), 1, 2),
+    ],
+)
+def test_a_header_that_looks_like_an_entry(read, text, index_base, shape, nnz, nnz_without_header):
+    with pytest.raises(ValueError, match=r"line 1 .* may be .*header=True.*header=False"):
+        read(text, index_base=index_base)
+    st = read(text, index_base=index_base, header=True)
+    assert (st.shape, st.nnz) == (shape, nnz)
+    assert read(text, index_base=index_base, header=False).nnz == nnz_without_header
+
+
+def test_header_must_be_a_bool(read):
+    with pytest.raises(TypeError, match="header is 0; expected True, False or None"):
+        read(ROWS, header=0)
+
+
+def test_a_file_cut_short_anywhere_is_refused(tmp_path, read):
+    st = sk.SparseTensor([[0, 0], [10, 11], [11, 10]], [1, 1234.5, 7.25], (12, 12))
+    sk.write_tns(tmp_path / "whole", st)
+    whole = (tmp_path / "whole").read_bytes()
+    for size in range(len(whole)):
+        with pytest.raises(ValueError, match=r"cut short|no entries|fields|has the value"):
+            read(whole[:size])
+    with pytest.raises(ValueError, match="end it with a newline"):
+        read(whole.rstrip())
+    assert_identical(read(whole.replace(b"\n", b"\r\n") + b" "), st)
+
+
+def test_a_file_of_release_0_1_stays_readable():
+    indices = [[2, 2**40 - 1], [0, 5], [2, 2**40 - 1]]
+    expected = sk.SparseTensor(indices, np.float32([1.5, 0, -0.25]), (3, 2**40))
+    assert_identical(sk.read_tns(Path(__file__).with_name("version_1.tns")), expected)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="named pipes are POSIX")
+def test_large_integers_from_a_pipe_are_exact(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    text = f"1 {2**53 + 1}\n" + "2 3\n" * 60_000 + f"3 {2**64 - 1}\n"
+    writer = threading.Thread(target=pipe.write_text, args=[text])
+    writer.start()
+    values = sk.read_tns(pipe).values
+    writer.join()
+    assert values.tolist() == [2**53 + 1, *[3] * 60_000, 2**64 - 1]
+
+
+@pytest.mark.parametrize(
+    ("start", "filler", "message"),
+    [
+        (b"", b"1 ", "line 1 .* limit of 100,000 characters"),
+        (b"1 1 1\n" * 5, b"1 ", "line 6 .* limit of 100,000 characters"),
+        (b"", b"\n", "limit of 100,000 lines"),
+    ],
+)
+def test_endless_input_is_refused_without_being_held(read, start, filler, message):
+    content = gzip.compress(start) + gzip.compress(filler * 10**6) * 50
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=message) as caught:
+            read(content, "a.gz")
+        assert tracemalloc.get_traced_memory()[1] < 5e6
+    finally:
+        tracemalloc.stop()
+    assert len(str(caught.value)) < 400
+
+
+def test_what_is_within_the_limits_is_read(read):
+    longest = "#" * 100_000 + "\n"
+    assert read(longest + ROWS + longest + ROWS).nnz == 6
+    assert read(gzip.compress(b"1 7\n" + b"\n" * 10**6 + b"2 8\n"), "a.gz").nnz == 2
+    with pytest.raises(ValueError, match=r"line 4 .* limit"):
+        read(ROWS + "#" + longest)
 
 
 def every_sort_of_value(rng, dtype, size):
