@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparsekit._core.arguments import as_array, as_indices
+from sparsekit._core.arguments import as_array
 from sparsekit._core.dtypes import fit_scalar, is_number, native
 from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, Shape
@@ -31,20 +31,6 @@ def checked_columns(
         indexes.flatten(Index(column, (length,), drop, origin))
         for column, length in zip(columns, shape, strict=True)
     ]
-
-
-def read_pattern(indices: ArrayLike, shape: Shape) -> Pattern:
-    array = as_indices(indices, "indices")
-    if array.shape == (0,):
-        array = array.reshape(0, len(shape))
-    if array.ndim != 2 or array.shape[1] != len(shape):
-        advice = ". For one axis, pass indices[:, None]" if array.ndim == len(shape) == 1 else ""
-        raise ValueError(
-            f"indices has shape {array.shape}; expected (nnz, {len(shape)}), "
-            f"for dense_shape {shape}{advice}"
-        )
-    coords = checked_columns(list(array.T), shape, ("indices", array, shape, False))
-    return Pattern.of(coords, shape, len(array))
 
 
 def is_nonzero(values: Array) -> Array:

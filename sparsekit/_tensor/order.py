@@ -12,7 +12,7 @@ from sparsekit._engine.groups import Groups
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.order import keys
 from sparsekit._tensor.pattern import Pattern
-from sparsekit._tensor.storage import Tensor
+from sparsekit._tensor.storage import Storage, Tensor
 
 Merge = Literal["sum", "mean", "min", "max", "first", "last"]
 
@@ -106,3 +106,13 @@ def without_repeats(tensor: Tensor) -> Tensor:
         return tensor
     merged: Tensor = coalesce(tensor)
     return tensor if merged.nnz == tensor.nnz else merged
+
+
+def csr_parts(matrix: Storage) -> tuple[Array, Index, Array]:
+    """Return the offsets, column index and values of a matrix in canonical form.
+
+    The index may be on a caller's memory. `Pattern.of_rows` is the way back.
+    """
+    merged = coalesce(matrix)
+    rows, columns = merged._pattern.axes
+    return rows.layout()[0], columns.index, merged._values

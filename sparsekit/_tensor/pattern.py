@@ -1,4 +1,14 @@
-"""Where a sparse tensor's entries are, and what is known about their order."""
+"""Where a sparse tensor's entries are, and what is known about their order.
+
+Each axis is a `Groups`. One may be *compressed*: the entries are sorted along it, and it holds
+only the offsets of its lines, as CSR does for rows. The others hold a column of coordinates.
+
+Offsets are private. Columns may be a SciPy matrix's own, or be made from those, so nothing that
+is known about their range or order may be trusted with memory.
+
+Sums may round otherwise along a compressed axis. So whether a result has one must follow from the
+operands' forms and coordinates, never from what happens to be known about them.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -12,7 +22,9 @@ from sparsekit._engine import indexes, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import count
 from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.move import compressing
 from sparsekit._kernels.order import keys
+from sparsekit._kernels.sparse import lines
 
 Item = TypeVar("Item")
 
@@ -20,14 +32,18 @@ MIN_RUN = 4  # entries per index from which copying whole runs beats handling ea
 
 
 def make_axis(coordinates: Array, length: int) -> Groups:
-    """Wrap one axis's private, valid coordinates. They are also that axis's segment ids."""
-    coordinates = coordinates.astype(index_dtype(length), copy=False)
-    coordinates.flags.writeable = False
-    return Groups(Index(coordinates, (length,)), is_kept=True)
+    """Wrap one axis's valid coordinates. They are also that axis's segment ids."""
+    column = coordinates.astype(index_dtype(length), "C", copy=False)
+    return Groups(Index(column, (length,)), True)
+
+
+def suits_offsets(length: int, nnz: int) -> bool:
+    """Tell whether a sorted axis is worth compressing."""
+    return 0 < length <= nnz
 
 
 class Pattern:
-    """Valid coordinates that never change, so that tensors can share them and all they cache.
+    """Coordinates that tensors share, with all that they cache.
 
     The entries are known to be in lexicographic order of the axes in `sorted_by`, which may be
     none. `is_distinct` is None until it is known whether any coordinates repeat. A stable sort by
@@ -39,6 +55,7 @@ class Pattern:
         "axes",
         "indices",
         "is_distinct",
+        "major",
         "n_unsorted",
         "nnz",
         "shape",
@@ -52,12 +69,17 @@ class Pattern:
         sorted_by: Iterable[int] = (),
         is_distinct: bool | None = None,
     ) -> None:
-        self.axes = tuple(axes)
-        self.shape: Shape = tuple([axis.size for axis in self.axes])
+        self.axes = axes = tuple(axes)
+        self.major: int | None = None  # the compressed axis
+        self.shape: Shape = ()
+        for axis in axes:
+            if not axis.has_index:
+                self.major = len(self.shape)
+            self.shape += (axis.size,)
         self.nnz = nnz
-        self.sorted_by = tuple(range(len(self.axes)) if nnz < 2 else sorted_by)
-        self.is_distinct = nnz < 2 or (is_distinct if self.axes else False)
-        self.n_unsorted = len(self.axes)
+        self.sorted_by = tuple(range(len(axes)) if nnz < 2 else sorted_by)
+        self.is_distinct = nnz < 2 or (is_distinct if axes else False)
+        self.n_unsorted = len(axes)
         self.indices: Array | None = None
         self._is_scanned = False
 
@@ -74,7 +96,17 @@ class Pattern:
 
     @classmethod
     def canonical(cls, coords: Iterable[Array], shape: Shape, nnz: int) -> "Pattern":
-        return cls.of(coords, shape, nnz, range(len(shape)), True)
+        """Return the pattern of coordinates in row-major order without repeats."""
+        return cls.of(coords, shape, nnz, range(len(shape)), True).compressed()
+
+    @classmethod
+    def of_rows(
+        cls, offsets: Array, columns: Iterable[Array], shape: Shape, is_canonical: bool = True
+    ) -> "Pattern":
+        """Return the pattern of private intp offsets for axis 0 and a column for each other."""
+        axes = [Groups.from_offsets(offsets), *map(make_axis, columns, shape[1:])]
+        sorted_by = range(len(shape) if is_canonical else 1)
+        return cls(axes, axes[0].length, sorted_by, is_canonical or None)
 
     @classmethod
     def of_cells(cls, cells: Array, shape: Shape) -> "Pattern":
@@ -82,9 +114,60 @@ class Pattern:
         coords, _ = indexes.unflatten(Index(cells, (math.prod(shape),)), shape)
         return cls.canonical(coords, shape, len(cells))
 
+    def column(self, axis: int) -> Array:
+        """Return an axis's int32 or int64 coordinates. Those made from offsets are not kept."""
+        groups = self.axes[axis]
+        if groups.has_index:
+            column: Array = groups.index.columns
+            return column
+        labels = np.arange(groups.size, dtype=index_dtype(groups.size))
+        return compressing.repeat(labels, groups.layout()[0])
+
     @property
     def coords(self) -> tuple[Array, ...]:
-        return tuple([axis.index.columns for axis in self.axes])
+        return tuple(map(self.column, range(len(self.axes))))
+
+    def columns_besides(self, axis: int | None) -> list[Array]:
+        return [self.column(a) for a in range(len(self.axes)) if a != axis]
+
+    def offsets(self, axis: int) -> Array | None:
+        """Return the offsets of the lines along an axis, if it is compressed or could well be."""
+        groups = self.axes[axis]
+        if axis == self.major or (suits_offsets(groups.size, self.nnz) and groups.is_sorted()):
+            return groups.layout()[0]
+        return None
+
+    def compressed(self) -> "Pattern":
+        """Return a pattern that is sorted along axis 0 with that axis as offsets, if they suit."""
+        offsets = self.offsets(0) if self.major is None and len(self.axes) > 1 else None
+        if offsets is None:
+            return self
+        axes = Groups.from_offsets(offsets), *self.axes[1:]
+        return Pattern(axes, self.nnz, self.sorted_by, self.is_distinct)
+
+    @property
+    def nbytes(self) -> int:
+        stacked = 0 if self.indices is None else self.indices.nbytes
+        return stacked + sum(axis.nbytes for axis in self.axes)
+
+    def scan(self, changes: Array | None = None) -> tuple[bool, bool, bool]:
+        """Tell whether the entries are in range, in row-major order, and so without repeats.
+
+        `changes` receives a flag for each entry that is not where the one before it is.
+        """
+        if self.major == 0:
+            offsets = self.axes[0].layout()[0]
+            return lines.scan(offsets, self.columns_besides(0), self.shape[1:], self.nnz, changes)
+        return lines.scan(None, self.coords, self.shape, self.nnz, changes)
+
+    def learn_order(self) -> bool:
+        """Scan the entries, note what that shows, and tell whether they are in range."""
+        is_valid, is_sorted, is_distinct = self.scan()
+        if is_sorted:
+            self.is_distinct = is_distinct
+            self.sorted_by = tuple(range(len(self.axes)))
+        self._is_scanned = True
+        return is_valid
 
     @property
     def is_known_sorted(self) -> bool:
@@ -93,11 +176,8 @@ class Pattern:
     def is_sorted(self) -> bool:
         """Tell whether the entries are in row-major order, reading them at most once."""
         if not (self._is_scanned or (self.is_known_sorted and self.is_distinct is not None)):
-            index = self.ordering()
-            status = keys.scan(index) if keys.looks_sorted(index) else keys.HAS_FALLS
-            if not status & keys.HAS_FALLS:
-                self.is_distinct = not status & keys.HAS_REPEATS
-                self.sorted_by = tuple(range(len(self.axes)))
+            if self.major == 0 or keys.looks_sorted(self.axes[0].index):
+                self.learn_order()
             self._is_scanned = True
         return self.is_known_sorted
 

@@ -1,11 +1,19 @@
 """What a SparseTensor holds. The operations are written against this base."""
 
+import math
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from sparsekit._core.dtypes import index_dtype
 from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._tensor.pattern import Pattern
+
+
+def frozen(array: Array) -> Array:
+    """Return a read-only view, whose flags and shape can be set without reaching the tensor."""
+    array.setflags(False)
+    return array.view()
 
 
 class Storage:
@@ -20,34 +28,31 @@ class Storage:
     def _new(cls, pattern: Pattern, values: Array) -> Self:
         """Make a tensor from parts that are valid, and that nobody else will change."""
         tensor = cls.__new__(cls)
-        tensor._set(pattern, values)
+        values.setflags(False)
+        tensor._pattern, tensor._values = pattern, values
         return tensor
-
-    def _set(self, pattern: Pattern, values: Array) -> None:
-        values.flags.writeable = False
-        self._pattern, self._values = pattern, values
 
     @property
     def indices(self) -> Array:
         """The coordinates as read-only int64 of shape (nnz, ndim), built on first use."""
         pattern = self._pattern
         if pattern.indices is None:
-            indices = self._stack_coords()
-            indices.flags.writeable = False
+            indices = np.empty((self.nnz, self.ndim), np.int64)
+            for axis in range(self.ndim):
+                indices[:, axis] = pattern.column(axis)
             pattern.indices = indices
-        return pattern.indices.view()
+        return frozen(pattern.indices)
 
-    def _stack_coords(self) -> Array:
-        indices = np.empty((self.nnz, self.ndim), np.int64)
-        for axis, column in enumerate(self._pattern.coords):
-            indices[:, axis] = column
-        return indices
-
-    # Callers get views, whose flags and shape they can set without reaching the tensor.
     @property
     def coords(self) -> tuple[Array, ...]:
-        """The coordinates as one read-only array per axis: int32 if the axis fits, else int64."""
-        return tuple([column.view() for column in self._pattern.coords])
+        """The coordinates as one read-only array per axis: int32 if the axis fits, else int64.
+
+        Those of a compressed axis are built on first use.
+        """
+        axes = self._pattern.axes
+        return tuple(
+            [frozen(a.index.columns.astype(index_dtype(a.size), copy=False)) for a in axes]
+        )
 
     @property
     def values(self) -> Array:
@@ -73,6 +78,16 @@ class Storage:
     def nnz(self) -> int:
         """The number of stored entries, repeats and stored zeros included."""
         return self._pattern.nnz
+
+    @property
+    def size(self) -> int:
+        """The number of cells of the dense array, which may pass 2**63."""
+        return math.prod(self._pattern.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of all arrays that the tensor holds, shared ones and caches included."""
+        return self._values.nbytes + self._pattern.nbytes
 
     @property
     def dtype(self) -> DType:

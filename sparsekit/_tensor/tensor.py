@@ -5,11 +5,12 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from sparsekit._core.arguments import as_dtype, as_length, as_shape
+from sparsekit._core.arguments import as_dtype, as_length
 from sparsekit._core.dtypes import family, index_dtype, native
 from sparsekit._core.memory import allocate
 from sparsekit._tensor import (
     arithmetic,
+    building,
     conversion,
     features,
     indexing,
@@ -76,14 +77,18 @@ class SparseTensor(reductions.Reductions, products.Products):
     __pandas_priority__ = 5000  # and `series * st`
 
     def __init__(
-        self, indices: ArrayLike, values: ArrayLike, dense_shape: ArrayLike, *, copy: bool = True
+        self,
+        indices: ArrayLike | tuple[ArrayLike, ...],
+        values: ArrayLike,
+        dense_shape: ArrayLike | None = None,
+        *,
+        copy: bool = True,
     ) -> None:
-        pattern = conversion.read_pattern(indices, as_shape(dense_shape, "dense_shape"))
-        self._set(pattern, value_operations.read_values(values, pattern.nnz, "values", copy))
+        self._pattern, self._values = building.read_entries(indices, values, dense_shape, copy)
 
     from_dense: "classmethod[Any, [ArrayLike], SparseTensor]" = classmethod(conversion.from_dense)
     to_dense = conversion.to_dense
-    from_scipy: "classmethod[Any, [Any], SparseTensor]" = classmethod(scipy_interop.from_scipy)
+    from_scipy: "classmethod[Any, ..., SparseTensor]" = classmethod(scipy_interop.from_scipy)
     to_scipy = scipy_interop.to_scipy
 
     retain = masking.retain
@@ -175,7 +180,7 @@ class SparseTensor(reductions.Reductions, products.Products):
         raise TypeError("a SparseTensor has no truth value; use st.nnz or st.count_nonzero()")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._stack_coords(), self._values, self.shape)
+        return type(self), (self._pattern.coords, self._values, self.shape)
 
     def __repr__(self) -> str:
         coords = [column[:_N_SHOWN].tolist() for column in self._pattern.coords]

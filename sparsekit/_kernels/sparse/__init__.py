@@ -2,4 +2,4 @@
 
 from sparsekit._kernels import load
 
-load(__name__, "union")
+load(__name__, "lines", "union")

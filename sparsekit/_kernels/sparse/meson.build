@@ -1,3 +1,4 @@
 kernels += {
+  'sparse/lines': [],
   'sparse/union': unrolled,
 }

@@ -1,0 +1,16 @@
+from collections.abc import Sequence
+
+from sparsekit._core.typing import Array
+
+def scan(
+    offsets: Array | None,
+    columns: Sequence[Array],
+    limits: Sequence[int],
+    length: int,
+    changes: Array | None = None,
+) -> tuple[bool, bool, bool]: ...
+def kept_offsets(offsets: Array, keep: Array) -> Array: ...
+def renumber(column: Array, numbers: Array) -> int: ...
+def search(
+    offsets: Array | None, columns: Sequence[Array], length: int, points: Sequence[Array]
+) -> tuple[Array, Array]: ...

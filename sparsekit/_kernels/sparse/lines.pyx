@@ -1,0 +1,278 @@
+"""Passes over the coordinates of a tensor, whose first axis may be offsets."""
+
+cimport numpy as cnp
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint64_t
+
+from sparsekit._kernels.access.index cimport id_t, read_once
+from sparsekit._kernels.runtime.common cimport BAD_INDEX, BLOCK, GRAIN, OK, ceil_div, intp
+from sparsekit._kernels.runtime.pool cimport run
+from sparsekit._kernels.runtime.scratch cimport desk, new_vector
+
+cnp.import_array()
+
+cdef enum:
+    MAX_AXES = 64
+    FALLS = 64
+    REPEATS = 128
+
+cdef struct Scan:
+    Lines lines
+    Column columns[MAX_AXES]
+    intp limits[MAX_AXES]
+    intp n_columns, length
+    uint8_t* changes
+
+
+cdef inline bint compare(
+    const id_t* column, intp n, intp limit, bint is_first, int32_t* steps
+) noexcept nogil:
+    """Where `steps` has a tie, note how a coordinate compares with the one before it.
+
+    Tell whether all are below `limit`.
+    """
+    cdef id_t signs = 0, last = min(limit - 1, INT32_MAX) if id_t is int32_t else limit - 1
+    cdef int32_t step
+    cdef intp i
+    for i in range(n):
+        signs |= column[i] | last - column[i]
+        if id_t is int32_t:
+            step = column[i] - column[i - 1]
+        else:
+            step = (column[i] > column[i - 1]) - (column[i] < column[i - 1])
+        steps[i] = step if is_first or steps[i] == 0 else steps[i]
+    return signs >= 0
+
+
+cdef inline bint compare_column(
+    Column column, intp start, intp n, intp limit, bint is_first, int32_t* steps
+) noexcept nogil:
+    if column.is_wide:
+        return compare(<const int64_t*>column.data + start, n, limit, is_first, steps)
+    return compare(<const int32_t*>column.data + start, n, limit, is_first, steps)
+
+
+cdef int scan_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Scan* job = <Scan*>context
+    cdef const intp* offsets = job.lines.offsets
+    cdef int32_t steps[BLOCK]
+    cdef int32_t least = 1
+    cdef uint8_t* changes
+    cdef intp c, i, n, start = max(task * GRAIN, 1), stop = min((task + 1) * GRAIN, job.length)
+    cdef intp line = offsets_below(job.lines, start) if offsets else 0
+    cdef bint is_valid = True
+    while start < stop:
+        n = min(<intp>BLOCK, stop - start)
+        if job.n_columns:
+            is_valid &= compare_column(job.columns[0], start, n, job.limits[0], True, steps)
+        else:
+            for i in range(n):
+                steps[i] = 0
+        for c in range(1, job.n_columns):
+            is_valid &= compare_column(job.columns[c], start, n, job.limits[c], False, steps)
+        while offsets and offsets[line] < start + n:
+            steps[offsets[line] - start] = 1
+            line += 1
+        for i in range(n):
+            least = min(least, steps[i])
+        if job.changes:
+            changes = job.changes + start
+            for i in range(n):
+                changes[i] = steps[i] != 0
+        start += n
+    return (OK if is_valid else BAD_INDEX) | (FALLS if least < 0 else REPEATS if least == 0 else OK)
+
+
+def scan(cnp.ndarray offsets, columns, limits, intp length, cnp.ndarray changes=None):
+    """Tell whether entries are within `limits`, whether they are in order, and if so whether
+    they are distinct. They compare by their line, if there are `offsets`, and then by `columns`.
+
+    `changes` receives a flag for each entry that differs from the one before it.
+    """
+    cdef Scan job
+    cdef intp c
+    cdef int status = OK
+    job.lines, job.n_columns, job.length = lines_of(offsets), len(columns), length
+    job.changes = NULL
+    assert job.n_columns <= MAX_AXES
+    assert offsets is None or job.lines.offsets[job.lines.n] == length
+    for c in range(job.n_columns):
+        job.columns[c], job.limits[c] = column_of(columns[c], length), limits[c]
+        if length and <uint64_t>coordinate(job.columns[c], 0) >= <uint64_t>job.limits[c]:
+            status = BAD_INDEX
+    if changes is not None and length:
+        assert cnp.PyArray_ISCARRAY(changes) and cnp.PyArray_NBYTES(changes) >= length
+        job.changes = <uint8_t*>cnp.PyArray_DATA(changes)
+        job.changes[0] = True
+    status |= run(scan_task, &job, ceil_div(length, GRAIN))
+    return not status & BAD_INDEX, not status & FALLS, not status & (FALLS | REPEATS)
+
+
+cdef struct Count:
+    Lines lines
+    const uint8_t* flags
+    intp length
+    intp* totals  # of each task, and then of those before it
+    intp* out
+
+
+cdef inline void count_eights(const uint8_t* flags, intp n, uint64_t* words) noexcept nogil:
+    """Make each byte of `words` the number of flags set up to it within its word."""
+    cdef uint8_t* bits = <uint8_t*>words
+    cdef intp i
+    words[n >> 3] = 0
+    for i in range(n):
+        bits[i] = flags[i] != 0
+    for i in range((n >> 3) + 1):
+        words[i] *= 0x0101010101010101ULL
+
+
+cdef int count_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Count* job = <Count*>context
+    cdef intp start = task * GRAIN, n = min(<intp>GRAIN, job.length - start)
+    cdef uint64_t* words = <uint64_t*>desk()
+    cdef uint16_t* before = <uint16_t*>(words + GRAIN // 8 + 1)
+    cdef intp i, line, at, total = 0
+    count_eights(job.flags + start, n, words)
+    for i in range((n >> 3) + 1):
+        before[i] = total
+        total += words[i] >> 56
+    for line in range(offsets_below(job.lines, start + 1), offsets_below(job.lines, start + n + 1)):
+        at = job.lines.offsets[line] - start - 1
+        job.out[line] = before[at >> 3] + (<uint8_t*>words)[at]
+    job.totals[task] = total
+    return OK
+
+
+cdef int shift_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Count* job = <Count*>context
+    cdef intp line, start = task * GRAIN, total = job.totals[task]
+    for line in range(
+        offsets_below(job.lines, start + 1), offsets_below(job.lines, start + GRAIN + 1)
+    ):
+        job.out[line] += total
+    return OK
+
+
+def kept_offsets(cnp.ndarray offsets not None, cnp.ndarray keep not None):
+    """Return the lines' offsets among the entries that `keep` flags."""
+    cdef Count job
+    cdef intp line, task, total = 0, n_tasks = ceil_div(len(keep), GRAIN)
+    cdef cnp.ndarray out = new_vector(len(offsets), cnp.NPY_INTP)
+    cdef cnp.ndarray totals = new_vector(n_tasks, cnp.NPY_INTP)
+    job.lines, job.length = lines_of(offsets), len(keep)
+    assert cnp.PyArray_IS_C_CONTIGUOUS(keep) and cnp.PyArray_TYPE(keep) == cnp.NPY_BOOL
+    assert job.lines.offsets[job.lines.n] == job.length
+    job.flags = <const uint8_t*>cnp.PyArray_DATA(keep)
+    job.totals, job.out = <intp*>cnp.PyArray_DATA(totals), <intp*>cnp.PyArray_DATA(out)
+    for line in range(offsets_below(job.lines, 1)):
+        job.out[line] = 0
+    run(count_task, &job, n_tasks)
+    for task in range(n_tasks):
+        job.totals[task], total = total, total + job.totals[task]
+    if n_tasks > 1:
+        run(shift_task, &job, n_tasks)
+    return out
+
+
+cdef struct Renumber:
+    char* column
+    const char* numbers
+    intp length, n_numbers
+    bint is_wide
+
+
+cdef inline int look_up(id_t* column, intp n, const id_t* numbers, intp n_numbers) noexcept nogil:
+    cdef intp i, old
+    for i in range(n):
+        old = read_once(column + i)
+        if <uint64_t>old >= <uint64_t>n_numbers:
+            return BAD_INDEX
+        column[i] = numbers[old]
+    return OK
+
+
+cdef int renumber_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Renumber* job = <Renumber*>context
+    cdef intp start = task * GRAIN, n = min(<intp>GRAIN, job.length - start)
+    if job.is_wide:
+        return look_up(<int64_t*>job.column + start, n, <const int64_t*>job.numbers, job.n_numbers)
+    return look_up(<int32_t*>job.column + start, n, <const int32_t*>job.numbers, job.n_numbers)
+
+
+def renumber(cnp.ndarray column not None, cnp.ndarray numbers not None):
+    """Do `column[:] = numbers[column]` for arrays of one dtype, and return a status."""
+    cdef Column old = column_of(column, len(column)), new = column_of(numbers, len(numbers))
+    assert cnp.PyArray_ISWRITEABLE(column) and old.is_wide == new.is_wide
+    cdef Renumber job = Renumber(<char*>old.data, new.data, len(column), len(numbers), old.is_wide)
+    return run(renumber_task, &job, ceil_div(job.length, GRAIN))
+
+
+cdef struct Search:
+    Lines lines
+    Column columns[MAX_AXES]
+    Column points[MAX_AXES + 1]
+    intp n_columns, length, n_points
+    intp* starts
+    intp* stops
+
+
+cdef inline intp first_from(Column column, intp low, intp high, int64_t least) noexcept nogil:
+    """Return the first entry from `low` to `high` whose coordinate is at least `least`."""
+    cdef intp half, n = high - low
+    while n > 1:
+        half = n >> 1
+        low += half if coordinate(column, low + half - 1) < least else 0
+        n -= half
+    return low + 1 if n > 0 and coordinate(column, low) < least else low
+
+
+cdef inline intp end_of_run(Column column, intp low, intp high, int64_t value) noexcept nogil:
+    """Return where the run of `value` at `low` ends. Most are short, so look near by first."""
+    cdef intp step = 1
+    while low + step <= high and coordinate(column, low + step - 1) == value:
+        low += step
+        step *= 2
+    return first_from(column, low, min(low + step - 1, high), value + 1)
+
+
+cdef int search_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Search* job = <Search*>context
+    cdef const Column* points = job.points + (job.lines.offsets != NULL)
+    cdef intp c, point, low, high, first = task * BLOCK, last = min(first + BLOCK, job.n_points)
+    cdef int64_t wanted
+    for point in range(first, last):
+        low, high = 0, job.length
+        if job.lines.offsets:
+            wanted, high = coordinate(job.points[0], point), 0
+            if <uint64_t>wanted < <uint64_t>job.lines.n:
+                low, high = job.lines.offsets[wanted], job.lines.offsets[wanted + 1]
+        job.starts[point], job.stops[point] = low, high
+    for c in range(job.n_columns):
+        for point in range(first, last):
+            wanted, high = coordinate(points[c], point), job.stops[point]
+            low = first_from(job.columns[c], job.starts[point], high, wanted)
+            job.starts[point], job.stops[point] = low, end_of_run(job.columns[c], low, high, wanted)
+    return OK
+
+
+def search(cnp.ndarray offsets, columns, intp length, points):
+    """Return where the run of sorted entries at each point starts and stops, by bisection.
+
+    `points` has a private column for the lines, if there are `offsets`, and one for each of
+    `columns`. A point out of range has an empty run.
+    """
+    cdef Search job
+    cdef intp c
+    job.lines, job.n_columns, job.length = lines_of(offsets), len(columns), length
+    job.n_points = len(points[0])
+    assert job.n_columns <= MAX_AXES and len(points) == job.n_columns + (offsets is not None)
+    assert offsets is None or job.lines.offsets[job.lines.n] == length
+    for c in range(job.n_columns):
+        job.columns[c] = column_of(columns[c], length)
+    for c in range(len(points)):
+        job.points[c] = column_of(points[c], job.n_points)
+    cdef cnp.ndarray starts = new_vector(job.n_points, cnp.NPY_INTP)
+    cdef cnp.ndarray stops = new_vector(job.n_points, cnp.NPY_INTP)
+    job.starts, job.stops = <intp*>cnp.PyArray_DATA(starts), <intp*>cnp.PyArray_DATA(stops)
+    run(search_task, &job, ceil_div(job.n_points, BLOCK))
+    return starts, stops
