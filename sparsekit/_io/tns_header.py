@@ -161,13 +161,15 @@ def _check_names(line: Line, entry: Line) -> None:
             "starts with an empty field, as above row numbers. From pandas, write the file with "
             "index=False"
         )
+    if not names[-1]:
+        line.refuse("ends with a separator; expected the values in the last column")
     if len(names) != width:
         line.refuse(
             f"is neither an entry nor names for the {width} fields of line {entry.number}. "
             "Comments start with #"
         )
     if names[-1] not in _VALUE_NAMES and _VALUE_NAMES.intersection(names):
-        line.refuse("names the values before a coordinate; expected them in the last column")
+        line.refuse("has a column after the values; expected them in the last column")
 
 
 def _lengths(

@@ -143,6 +143,7 @@ def test_small_files(read, text, options, indices, values, shape):
         ("1,1,1\n1 1 1\n", {}, "line 2.*has 1 fields; expected 3.*commas"),
         ("My tensor\n1 1 1\n", {}, "line 1.*names for the 3 fields of line 2.*start with #"),
         ("i j value\n1 1 1\n", {"header": False}, "line 1.*expected a number"),
+        ("i,j,value,\n1,1,1,\n", {}, "line 1.*ends with a separator"),
         ("Value,i,j\n1,1,1\n", {}, "line 1.*in the last column"),
         ("1 1 1.5\n", {"header": True}, "line 1.*the shape and then the number of entries"),
         ("2 3\n4 5\n1 1 1\n", {}, "has 1 entries; expected 3"),
