@@ -13,7 +13,7 @@ from sparsekit._io.encodings import decode, encode
 from sparsekit._io.files import FilePath, as_path, check_rank, replacing
 from sparsekit._tensor.conversion import checked_axis
 from sparsekit._tensor.pattern import Pattern
-from sparsekit._tensor.storage import check_tensor
+from sparsekit._tensor.scipy_interop import as_tensor
 from sparsekit._tensor.tensor import SparseTensor
 
 _VERSION = 1
@@ -32,7 +32,7 @@ def save(path: FilePath, st: SparseTensor) -> None:
     ----------
     path : str or path-like
         Used exactly as given: no suffix is added.
-    st : SparseTensor
+    st : SparseTensor, or SciPy sparse array or matrix
         Of any dtype but object, which is a `TypeError` because nothing is pickled.
 
     See Also
@@ -53,7 +53,7 @@ def save(path: FilePath, st: SparseTensor) -> None:
     SparseTensor(shape=(2, 2), dtype=int8, nnz=2, entries={(0, 0): 1, (1, 1): 1})
     """
     path = as_path(path)
-    check_tensor(st, "st")
+    st = as_tensor(st, "st")
     check_rank(st.ndim)
     encoding, values = encode(st.values)
     if len(repr(values.dtype.descr).encode()) > MAX_ARRAY_HEADER - _HEADER_FRAME:
@@ -94,6 +94,15 @@ def _read_own(archive: Archive) -> SparseTensor:
     return SparseTensor._new(Pattern(axes, len(values)), values)
 
 
+def _from_diagonals(matrix: Any) -> SparseTensor:
+    """SciPy's own conversion takes memory for each row, of which a file may claim any number."""
+    diagonals, columns = np.nonzero(matrix.data[:, : matrix.shape[1]])
+    rows = columns - matrix.offsets[diagonals]
+    inside = (rows >= 0) & (rows < matrix.shape[0])
+    values = matrix.data[diagonals, columns]
+    return SparseTensor((rows[inside], columns[inside]), values[inside], matrix.shape)
+
+
 def _read_scipy(archive: Archive, file: BinaryIO) -> SparseTensor:
     """Let SciPy read its own file, with the checks that it leaves out."""
     import scipy.sparse
@@ -106,9 +115,11 @@ def _read_scipy(archive: Archive, file: BinaryIO) -> SparseTensor:
             raise ValueError(f"its member {name!r} is over the limit of {_LONGEST_LABEL:,} bytes")
     file.seek(0)
     matrix: Any = scipy.sparse.load_npz(file)
+    if matrix.format == "dia":
+        return _from_diagonals(matrix)
     if hasattr(matrix, "check_format"):
         matrix.check_format(full_check=True)
-    return SparseTensor.from_scipy(matrix)
+    return SparseTensor.from_scipy(matrix, copy=False)
 
 
 def _read_tensor(file: BinaryIO) -> SparseTensor:

@@ -14,7 +14,7 @@ from sparsekit._io.tns_header import check_first_entry, format_comment, read_hea
 from sparsekit._io.tns_lines import Batch, LineReader
 from sparsekit._io.tns_rows import RowReader
 from sparsekit._tensor.pattern import Pattern
-from sparsekit._tensor.storage import check_tensor
+from sparsekit._tensor.scipy_interop import as_tensor
 from sparsekit._tensor.tensor import SparseTensor
 
 _BATCH_ROWS = 2**13
@@ -154,12 +154,13 @@ def _text(st: SparseTensor, value_format: str) -> Iterator[str]:
     """Yield the file in pieces. One `%` for a whole batch is far faster than `np.savetxt`."""
     yield format_comment(st.shape, st.dtype, st.nnz)
     row_format, width = "%d " * st.ndim + value_format + "\n", st.ndim + 1
+    coords = st.coords
     for start in range(0, st.nnz, _BATCH_ROWS):
         batch = slice(start, start + _BATCH_ROWS)
         with np.errstate(invalid="ignore"):  # widening a signalling NaN
             values = st.values[batch].astype(wide_dtype(st.dtype))
         fields = [None] * (len(values) * width)
-        for at, column in enumerate([*[c[batch] + 1 for c in st.coords], values]):
+        for at, column in enumerate([*[c[batch] + np.int64(1) for c in coords], values]):
             fields[at::width] = column.tolist()
         yield (row_format * len(values)) % tuple(fields)
 
@@ -175,7 +176,7 @@ def write_tns(path: FilePath, st: SparseTensor) -> None:
     ----------
     path : str or path-like
         The text is compressed if the name ends in ``.gz``.
-    st : SparseTensor
+    st : SparseTensor, or SciPy sparse array or matrix
         Of numbers; for other values use `save`. Bools are written as 0 and 1, and complex numbers
         as ``(1+2j)``, which few other programs read.
 
@@ -197,7 +198,7 @@ def write_tns(path: FilePath, st: SparseTensor) -> None:
     import gzip
 
     path = as_path(path)
-    check_tensor(st, "st")
+    st = as_tensor(st, "st")
     check_rank(st.ndim)
     pieces = map(str.encode, _text(st, _value_format(st.dtype)))
     with replacing(path) as file:

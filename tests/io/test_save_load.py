@@ -200,6 +200,13 @@ def test_files_of_scipy(tmp_path, format, shape, compressed):
     np.testing.assert_array_equal(sk.load(tmp_path / "a.npz").to_dense(), dense, strict=True)
 
 
+def test_diagonals_take_no_memory_for_each_row(tmp_path):
+    matrix = scipy.sparse.dia_array(([[1, 2], [3, 4]], [-(2**50), 1]), (2**60, 2))
+    scipy.sparse.save_npz(tmp_path / "a.npz", matrix)
+    expected = sk.SparseTensor([[2**50, 0], [2**50 + 1, 1], [0, 1]], [1, 2, 4], matrix.shape)
+    assert_identical(sk.load(tmp_path / "a.npz"), expected)
+
+
 @pytest.mark.parametrize(
     "changes",
     [

@@ -7,6 +7,7 @@ import sys
 import threading
 
 import pytest
+import scipy.sparse
 from tensor_helpers import assert_identical
 
 import sparsekit as sk
@@ -148,6 +149,13 @@ print("after")
     assert content.startswith(b"old before\n") and content.endswith(b"after\n")
     path.write_bytes(content[len(b"old before\n") : -len(b"after\n")])
     assert_identical(read(path), sk.eye(2))
+
+
+@pytest.mark.parametrize("kind", ["csr_array", "csc_matrix", "coo_array", "lil_array"])
+def test_scipy_matrices_are_written(write, read, path, kind):
+    dense = [[0, 2.5, 0], [3, 0, 4]]
+    write(path, getattr(scipy.sparse, kind)(dense))
+    assert read(path).to_dense().tolist() == dense
 
 
 def test_bad_arguments_are_named(write, read, path):
