@@ -20,6 +20,7 @@ def parse_options(argv):
         help="only this family; may be repeated",
     )
     add("--full", action="store_true", help="the wider sweep, up to 30M items")
+    add("--sweep", type=int, metavar="N", help="N cases drawn by --seed, in place of the usual")
     add("--scale", type=float, nargs="+", default=[1], help="multiples of the whole jobs' size")
     add("--peer", action="append", metavar="LIBRARY", help="only this peer; may be repeated")
     add("--no-peaks", action="store_true", help="skip the whole jobs' peak memory")

@@ -103,7 +103,7 @@ def cases_of(family, builder, needs=None):
 
 
 def _name(op, params):
-    return " ".join([op, *(_describe(*item) for item in params.items())])
+    return " ".join([op, *(_describe(*item) for item in params.items() if item[1] is not False)])
 
 
 def _describe(key, value):

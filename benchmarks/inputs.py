@@ -11,6 +11,7 @@ DTYPES = {
     "f32": np.float32,
     "f64": np.float64,
     "c64": np.complex64,
+    "i8": np.int8,
     "u8": np.uint8,
     "i32": np.int32,
     "i64": np.int64,
@@ -29,6 +30,8 @@ def make_values(rng, shape, dtype="f32", layout="C"):
         values += 0.5
     if dtype.kind == "c":
         values = values + 1j * values[::-1]
+    if layout == "swapped":
+        return values.astype(dtype.newbyteorder())
     return np.asarray(values, dtype, order=layout)
 
 

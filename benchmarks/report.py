@@ -13,7 +13,7 @@ from . import summary
 
 def to_rst(table):
     if not table.rows:
-        return f"{table.title}: none.\n"
+        return f"{table.title}: nothing to list.\n"
     lines = [f".. list-table:: {table.title}", "   :header-rows: 1", ""]
     for row in table.header, *table.rows:
         lines += [f"   {' ' if i else '*'} - {_escape(cell)}" for i, cell in enumerate(row)]

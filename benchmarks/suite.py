@@ -3,7 +3,7 @@
 import gc
 import json
 
-from . import console, families, footprint, machine, runner, scaling, summary
+from . import console, families, footprint, machine, runner, scaling, summary, sweep
 from .cases import CASES
 from .libraries import OURS, Registry
 
@@ -63,12 +63,14 @@ def _select(options):
 
     cases = [
         case
-        for case in CASES
+        for case in (sweep.draw(options.sweep, options.seed) if options.sweep else CASES)
         if (options.full or not case.full) and is_wanted(case.name, *_families_of(case))
     ]
     jobs = [case for case in cases if case.family == families.JOBS]
     calls = [case for case in cases if case.family != families.JOBS]
     checks = [check for check in scaling.CHECKS if is_wanted(check.name, "scaling")]
+    if options.sweep:
+        return calls, []
     return [job.scaled(scale) for scale in options.scale for job in jobs] + calls, checks
 
 

@@ -135,7 +135,8 @@ def families_table(results):
 def losses_table(results):
     losses = [outcome for outcome in results.outcomes if outcome.ratio and outcome.ratio < 1]
     losses.sort(key=lambda outcome: outcome.ratio)
-    return Table("Cases where a peer wins", CASE_HEADER, [case_row(o) for o in losses])
+    title = f"A peer wins {len(losses)} of {sum(bool(o.ratio) for o in results.outcomes)} cases"
+    return Table(title, CASE_HEADER, [case_row(outcome) for outcome in losses])
 
 
 def memory_table(results):

@@ -61,7 +61,8 @@ class RowReader:
     def _parse(self, lines: list[str]) -> tuple[Array, Array]:
         def parse_with(coordinate: DType) -> tuple[Array, Array]:
             record = [("at", coordinate, (len(self._shape),)), ("value", self._parsed_dtype)]
-            rows = parse(lines, record, self._separator)
+            # With a separator, NumPy would take a line of spaces for a field.
+            rows = parse(filter(str.strip, lines), record, self._separator)
             return whole_numbers(rows["at"]), rows["value"]
 
         try:
