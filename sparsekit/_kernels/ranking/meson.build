@@ -1,2 +1,7 @@
 kernels += {
+  'ranking/ordinals': [],
+  'ranking/selection': tiled + unrolled,
+  'ranking/walk': [],
+  'ranking/quantiles': [],
+  'ranking/ranks': [],
 }

@@ -1,0 +1,212 @@
+"""Rank the items of each segment, find its best ones, and count its distinct ones.
+
+Results are C arrays, which the caller fills beforehand: what has no item is not written.
+"""
+
+cimport numpy as cnp
+from libc.math cimport NAN
+from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memcpy
+
+from sparsekit._kernels.access.tables cimport Table, address
+from sparsekit._kernels.ranking.selection cimport FEW, Wanted, argsort, select, sort
+from sparsekit._kernels.ranking.walk cimport (
+    Needs,
+    Run,
+    Runs,
+    cell_of,
+    count_up,
+    own_cell,
+    row_of,
+    visit_runs,
+)
+from sparsekit._kernels.runtime.common cimport GRAIN, OK, ceil_div, intp
+from sparsekit._kernels.runtime.pool cimport parallel_for
+
+cnp.import_array()
+
+METHODS = ("average", "min", "max", "dense", "ordinal")
+
+cdef enum Method:
+    AVERAGE, MIN, MAX, DENSE, ORDINAL
+
+cdef struct Distinct:
+    bint skips
+    int64_t* out
+
+cdef struct Ranks:
+    Method method
+    bint skips
+    double* out
+
+cdef struct Ranking:
+    const Ranks* job
+    const Run* run
+    intp n_ranked
+
+cdef struct Best:
+    intp k
+    bint is_largest, skips
+    char* values
+    int64_t* rows
+    uint8_t* flags
+
+
+cdef void write_distinct(const void* state, const Run* run) noexcept nogil:
+    cdef const Distinct* job = <Distinct*>state
+    cdef const int64_t* ordered = sort(run.ordinals, run.n, run.crew)
+    cdef intp i, count = 1, n = run.n - run.n_missing * job.skips
+    for i in range(1, n):
+        count += ordered[i] != ordered[i - 1]
+    if n:
+        job.out[own_cell(run)] = count
+
+
+def count_distinct(Runs runs not None, bint skipna, cnp.ndarray out not None):
+    """Write the number of distinct values in each segment, as int64."""
+    cdef Distinct job = Distinct(skipna, <int64_t*>cnp.PyArray_DATA(out))
+    visit_runs(runs, write_distinct, &job, Needs(0, False))
+
+
+cdef inline bint is_tied(const Run* run, intp place) noexcept nogil:
+    return run.ordinals[run.spare[place]] == run.ordinals[run.spare[place - 1]]
+
+
+cdef inline void write_rank(const Ranking* ranking, intp place, double rank) noexcept nogil:
+    cdef const Run* run = ranking.run
+    cdef intp row = row_of(run.source, run.start + run.spare[place])
+    ranking.job.out[cell_of(run, row, run.source.values.table.n_rows)] = rank
+
+
+cdef void rank_between(const Ranking* ranking, intp start, intp stop) noexcept nogil:
+    """Rank the sorted items whose tie begins from `start` to `stop`."""
+    cdef Method method = ranking.job.method
+    cdef intp i, end, n_ties = 0
+    cdef double rank
+    for i in range(max(start, ranking.n_ranked), stop):
+        write_rank(ranking, i, NAN)
+    stop = min(stop, ranking.n_ranked)
+    while 0 < start < stop and method != ORDINAL and is_tied(ranking.run, start):
+        start += 1
+    while start < stop:
+        end = start + 1
+        while end < ranking.n_ranked and method != ORDINAL and is_tied(ranking.run, end):
+            end += 1
+        n_ties += 1
+        if method == AVERAGE:
+            rank = 0.5 * (start + 1 + end)
+        else:
+            rank = n_ties if method == DENSE else end if method == MAX else start + 1
+        for i in range(start, end):
+            write_rank(ranking, i, rank)
+        start = end
+
+
+cdef int rank_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Ranking* ranking = <Ranking*>context
+    rank_between(ranking, task * GRAIN, min((task + 1) * GRAIN, ranking.run.n))
+    return OK
+
+
+cdef void write_ranks(const void* state, const Run* run) noexcept nogil:
+    cdef Ranking ranking = Ranking(<Ranks*>state, run, run.n - run.n_missing)
+    count_up(run.spare, run.n)
+    if run.n_missing and not ranking.job.skips:
+        ranking.n_ranked = 0
+    else:
+        argsort(run.ordinals, run.spare, run.n, run.crew)
+    if run.crew == NULL or ranking.job.method == DENSE:  # which counts the ties before it
+        rank_between(&ranking, 0, run.n)
+    else:
+        parallel_for(rank_task, &ranking, ceil_div(run.n, GRAIN), run.crew.n_workers)
+
+
+def rank(Runs runs not None, str method, bint skipna, cnp.ndarray out not None):
+    """Write each item's rank within its segment, as float64 in the table's shape."""
+    cdef int number = METHODS.index(method)
+    cdef Ranks job = Ranks(<Method>number, skipna, <double*>cnp.PyArray_DATA(out))
+    visit_runs(runs, write_ranks, &job, Needs(0, True))
+
+
+cdef void put_best_lowest(const Best* job, const Run* run) noexcept nogil:
+    """Shift and flip the ordinals, so that missing ones come first unless they are skipped."""
+    cdef int64_t shift = run.n_missing and job.is_largest == job.skips
+    cdef int64_t flip = -<int64_t>job.is_largest
+    cdef int64_t* ordinals = run.ordinals
+    cdef intp i
+    for i in range(run.n if shift or flip else 0):
+        ordinals[i] = (ordinals[i] + shift) ^ flip
+
+
+cdef int64_t bound_lowest(const Run* run, intp k, intp n_stripes) noexcept nogil:
+    """Return a value that the `k` lowest do not exceed: the k-th of the minima of some stripes."""
+    cdef int64_t* minima = run.spare
+    cdef const int64_t* row = run.ordinals
+    cdef intp i, _, place = k - 1
+    memcpy(minima, row, n_stripes * sizeof(int64_t))
+    for _ in range(1, run.n // n_stripes):
+        row += n_stripes
+        for i in range(n_stripes):
+            minima[i] = min(minima[i], row[i])
+    return select(minima, n_stripes, Wanted(&place, 1), run.crew)[place]
+
+
+cdef intp find_best(const Best* job, const Run* run) noexcept nogil:
+    """Put the positions of the best items in `spare`, in order, and return how many there are."""
+    cdef intp k = min(job.k, run.n - run.n_missing * job.skips)
+    cdef intp i, n_items, n = 0, n_at_bound = 0, n_stripes = max(<intp>FEW // 2, 2 * k)
+    cdef const int64_t* ordinals = run.ordinals
+    cdef int64_t* items = run.spare
+    cdef int64_t bound
+    put_best_lowest(job, run)
+    if k == 0 or run.n <= 2 * n_stripes:
+        argsort(ordinals, count_up(items, run.n), run.n if k else 0, run.crew)
+        return k
+    bound = bound_lowest(run, k, n_stripes)
+    for i in range(run.n):
+        items[n] = i
+        n += ordinals[i] <= bound
+    if n > 2 * n_stripes:  # ties at the bound, of which only the first k can matter
+        n, n_items = 0, n
+        for i in range(n_items):
+            items[n] = items[i]
+            n_at_bound += ordinals[items[n]] == bound
+            n += ordinals[items[n]] < bound or n_at_bound <= k
+    argsort(ordinals, items, n, run.crew)
+    return k
+
+
+cdef void write_best(const void* state, const Run* run) noexcept nogil:
+    cdef const Best* job = <Best*>state
+    cdef const Table* table = &run.source.values.table
+    cdef intp i, row, cell = cell_of(run, run.segment * job.k, run.source.n_segments * job.k)
+    for i in range(find_best(job, run)):
+        row = job.rows[cell] = row_of(run.source, run.start + run.spare[i])
+        memcpy(job.values + cell * table.item_size, address(table, run.lane, row), table.item_size)
+        cell += table.width
+
+
+cdef void flag_best(const void* state, const Run* run) noexcept nogil:
+    cdef const Best* job = <Best*>state
+    cdef intp i
+    if run.n <= job.k:
+        count_up(run.spare, run.n)
+    for i in range(run.n if run.n <= job.k else find_best(job, run)):
+        job.flags[row_of(run.source, run.start + run.spare[i])] = True
+
+
+def take_best(
+    Runs runs not None, intp k, bint largest, bint skipna, cnp.ndarray values not None,
+    cnp.ndarray rows not None,
+):
+    """Write each segment's `k` best items, in the table's own dtype, and their int64 rows."""
+    cdef Best job = Best(
+        k, largest, skipna, cnp.PyArray_BYTES(values), <int64_t*>cnp.PyArray_DATA(rows), NULL
+    )
+    visit_runs(runs, write_best, &job, Needs(0, True))
+
+
+def mark_best(Runs runs not None, intp k, bint largest, cnp.ndarray flags not None):
+    """Set the flags of each segment's `k` best items, in a table of one column."""
+    cdef Best job = Best(k, largest, False, NULL, NULL, <uint8_t*>cnp.PyArray_DATA(flags))
+    visit_runs(runs, flag_best, &job, Needs(0, True))
