@@ -19,6 +19,8 @@ _PRELUDE = f"""\
 import faulthandler, os, sys
 faulthandler.enable()
 sys.path.append({str(Path(__file__).parent)!r})
+import numpy as np, sparsekit as sk
+sk._kernels.runtime.pool.exceed_cpus(True)
 """
 
 
@@ -40,7 +42,7 @@ def output_of(scenario, *arguments, **variables):
     Only the function's source travels. It finds `os`, `sys`, `np` and `sk` imported.
     """
     source = textwrap.dedent(inspect.getsource(scenario))
-    code = f"{_PRELUDE}import numpy as np, sparsekit as sk\n{source}\n"
+    code = f"{_PRELUDE}{source}\n"
     process = run_python(f"{code}{scenario.__name__}(*{arguments!r})", **variables)
     report = f"exit status {process.returncode}\n{process.stdout}{process.stderr}"
     assert (process.returncode, process.stderr) == (0, ""), report

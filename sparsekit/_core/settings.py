@@ -6,10 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sparsekit._core import threadpools
 from sparsekit._core.arguments import as_integer
 from sparsekit._core.version import __version__
 from sparsekit._kernels import BUILD
-from sparsekit._kernels.runtime import pool
+from sparsekit._kernels.runtime import pool, resources
+
+_UNBOUND_CPUS = resources.cpus_before_binding()
 
 
 def _checked(n: int) -> int:
@@ -28,14 +31,15 @@ def _default_num_threads() -> int:
     shared = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if shared.isdecimal() and int(shared) >= 1:
         return int(shared)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return resources.count_cpus(_UNBOUND_CPUS)
 
 
 def set_num_threads(n: int) -> None:
     """Set the most threads that one call may use, for the whole process.
 
     The default is ``SPARSEKIT_NUM_THREADS``, else ``OMP_NUM_THREADS``, else the number of CPUs
-    that the process may use. Results are the same, bit for bit, at any setting.
+    that the process may use, within its container's quota. No call uses more threads than those
+    CPUs. Results are the same, bit for bit, at any setting.
 
     Parameters
     ----------
@@ -50,23 +54,24 @@ def set_num_threads(n: int) -> None:
     1
     >>> sk.set_num_threads(before)
     """
-    pool.Limit.n_threads = _checked(n)
+    pool.set_process_limit(_checked(n))
+    pool.set_cpu_count(resources.count_cpus(_UNBOUND_CPUS))  # they may have changed
 
 
 def get_num_threads() -> int:
-    """Return the most threads that a call from this thread may use.
+    """Return the most threads that a call from this thread or asyncio task may use.
 
     Examples
     --------
     >>> sk.get_num_threads() >= 1
     True
     """
-    return pool.limit.n_threads
+    return pool.limit.get(pool.get_process_limit())
 
 
 @contextlib.contextmanager
 def num_threads(n: int) -> Iterator[None]:
-    """Limit the threads of calls made in a ``with`` block, for the calling thread alone.
+    """Limit the threads of calls made in a ``with`` block, for this thread or asyncio task alone.
 
     Parameters
     ----------
@@ -79,14 +84,11 @@ def num_threads(n: int) -> Iterator[None]:
     ...     sk.get_num_threads()
     1
     """
-    overrides = vars(pool.limit)
-    outer = dict(overrides)
-    overrides["n_threads"] = _checked(n)
+    token = pool.limit.set(_checked(n))
     try:
         yield
     finally:
-        overrides.clear()
-        overrides.update(outer)
+        pool.limit.reset(token)
 
 
 def show_config() -> None:
@@ -106,4 +108,6 @@ def show_config() -> None:
     print(f"CPU build: {BUILD}\nThreads: {get_num_threads()}")
 
 
+pool.add_cpus(_UNBOUND_CPUS)
 set_num_threads(_default_num_threads())
+threadpools.register(set_num_threads)

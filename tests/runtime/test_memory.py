@@ -19,6 +19,8 @@ def starve():
     from forcing import STRATEGIES, force
     from workloads import CALLS, Inputs, bits
 
+    from sparsekit._kernels.runtime import blocks
+
     if threading.current_thread() is threading.main_thread():
         # This thread's stack grows on demand, and the system ends a process whose stack cannot.
         (other := threading.Thread(target=starve)).start()
@@ -29,6 +31,7 @@ def starve():
     def until_it_fits(name, call, is_intact=lambda: True):
         spare = 2**15
         while True:
+            blocks.release()
             with open("/proc/self/statm") as file:
                 in_use = int(file.read().split()[0]) * resource.getpagesize()
             try:
@@ -49,8 +52,8 @@ def starve():
     # NumPy itself crashes if a ufunc cannot get its casting buffers. So keep those small, and leave
     # holes in the heap that serve small requests alone.
     np.setbufsize(256)
-    blocks = [bytearray(12_000) for _ in range(2000)]
-    del blocks[::2]
+    holes = [bytearray(12_000) for _ in range(2000)]
+    del holes[::2]
 
     sk.set_num_threads(2)
     x, refused = Inputs(70_000), set()

@@ -2,4 +2,4 @@
 
 from sparsekit._kernels import load
 
-load(__name__, "pool", "scratch")
+load(__name__, "blocks", "scratch", "pool")

@@ -1,4 +1,5 @@
 kernels += {
-  'runtime/pool': [],
+  'runtime/blocks': [],
   'runtime/scratch': [],
+  'runtime/pool': [],
 }

@@ -27,6 +27,9 @@
 /* Every CPU with these three has the rest of x86-64-v3, which not every compiler can test. */
 #define sk_cpu_has_avx2() \
     (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2"))
+#elif defined(__aarch64__)
+#define sk_pause() __asm__ volatile("isb" ::: "memory") /* most cores take `yield` for a no-op */
+#define sk_cpu_has_avx2() 0
 #else
 #define sk_pause() sk_forget_memory()
 #define sk_cpu_has_avx2() 0

@@ -6,29 +6,40 @@ works too, and takes back any job that a worker has not picked up, so it never w
 One call at a time has the workers; calls that find them busy run on their own thread.
 """
 
+import contextvars
 import os
-import threading
+import time
 
 cimport numpy as cnp
+from cpython.contextvars cimport get_value
 from libc.stdint cimport uintptr_t
 
 from sparsekit._kernels.runtime.common cimport (
+    BAD_INDEX,
     CACHE_LINE,
+    DECLINED,
     OK,
+    OVERFLOW,
     ceil_div,
     intp,
     share,
     sk_atomic_load,
     sk_atomic_or,
 )
+from sparsekit._kernels.runtime.scratch cimport desk, new_vector
+from sparsekit._kernels.runtime.system cimport (
+    SK_GAP,
+    sk_atomic_add,
+    sk_atomic_replace,
+    sk_atomic_swap,
+    sk_forbid,
+    sk_pause,
+    sk_start_thread,
+    sk_unbind_thread,
+    sk_yield,
+)
 
 cnp.import_array()
-
-cdef extern from "platform.h" nogil:
-    intp sk_atomic_swap(intp* cell, intp value)
-    intp sk_atomic_add(intp* cell, intp value)
-    bint sk_atomic_replace(intp* cell, intp old, intp value)
-    void sk_pause()
 
 cdef extern from "pythread.h" nogil:  # the standard declarations ask for the GIL, needlessly
     ctypedef void* PyThread_type_lock
@@ -38,54 +49,20 @@ cdef extern from "pythread.h" nogil:  # the standard declarations ask for the GI
     int PyThread_acquire_lock(PyThread_type_lock lock, int mode)
     void PyThread_release_lock(PyThread_type_lock lock)
 
-cdef extern from "<pthread.h>" nogil:  # Python's own wrapper reads state that the GIL guards
-    ctypedef struct pthread_t:
-        pass
-    ctypedef struct pthread_attr_t:
-        pass
-    int pthread_attr_init(pthread_attr_t* attributes)
-    int pthread_attr_destroy(pthread_attr_t* attributes)
-    int pthread_attr_getstacksize(const pthread_attr_t* attributes, size_t* n_bytes)
-    int pthread_attr_setstacksize(pthread_attr_t* attributes, size_t n_bytes)
-    int pthread_create(pthread_t*, const pthread_attr_t*, void* (*)(void*) noexcept nogil, void*)
-    int pthread_detach(pthread_t thread)
-
-cdef extern from "<signal.h>" nogil:
-    ctypedef struct sigset_t:
-        pass
-    enum: SIG_SETMASK, SIGBUS, SIGFPE, SIGILL, SIGSEGV
-    int sigfillset(sigset_t* signals)
-    int sigdelset(sigset_t* signals, int number)
-    int pthread_sigmask(int how, const sigset_t* signals, sigset_t* previous)
-
-cdef extern from "<sched.h>" nogil:
-    int sched_yield()
-
 cdef extern from "<fenv.h>" nogil:
     ctypedef struct fenv_t:
         pass
     int fegetenv(fenv_t* environment)
     int fesetenv(const fenv_t* environment)
 
-# Under AddressSanitizer a forbidden gap follows each slot, or it would miss a write into the next.
-# The gap also keeps the block out of NumPy's cache of small ones, where the marks would stay.
 cdef extern from *:
     """
-    #ifdef __SANITIZE_ADDRESS__
-    #include <sanitizer/asan_interface.h>
-    #define SLOT_GAP 1024
-    #define forbid(address, n_bytes) __asan_poison_memory_region(address, n_bytes)
-    #else
-    #define SLOT_GAP 0
-    #define forbid(address, n_bytes) ((void)(address))
-    #endif
+    Py_EXPORTED_SYMBOL int sparsekit_pool;  /* by which threadpoolctl knows this library */
     """
-    enum: SLOT_GAP
-    void forbid(void* address, size_t n_bytes)
 
 cdef enum:
     MAX_THREADS = 256
-    MIN_STACK_BYTES = 1 << 20  # kernels stage blocks there, and some systems give only 128 KiB
+    MAX_CPUS = 1024
     SPINS_BEFORE_SLEEP = 8192  # about 0.1 ms, which bridges the kernels of one operation
     SPINS_BEFORE_YIELD = 512
     CLAIMS_PER_WORKER = 32
@@ -113,14 +90,57 @@ cdef Handover handover
 cdef intp n_started = 1
 cdef intp busy = 0
 
+cdef intp process_limit = 1
+cdef object context_limit = contextvars.ContextVar("sparsekit.num_threads")
+cdef intp n_cpus = 1
+cdef bint may_exceed_cpus = False
+cdef char more_cpus[MAX_CPUS]
+cdef list recording = None
 
-class Limit(threading.local):
-    """The thread limit. The class holds the process's value, which a thread may shadow."""
-
-    n_threads = 1
+limit = context_limit  # where it is set, it stands in for the process's limit
+globals().update(BAD_INDEX=BAD_INDEX, OVERFLOW=OVERFLOW, DECLINED=DECLINED)
 
 
-limit = Limit()
+def get_process_limit():
+    return process_limit
+
+
+def set_process_limit(intp n_threads):
+    global process_limit
+    process_limit = n_threads
+
+
+def set_cpu_count(intp count):
+    """Set the most threads that are ever put to work: more than the CPUs would only take turns."""
+    global n_cpus
+    n_cpus = min(count, MAX_THREADS)
+
+
+def exceed_cpus(bint is_allowed):
+    """Let the limit alone decide, so that a small machine can test what a large one would do."""
+    global may_exceed_cpus
+    may_exceed_cpus = is_allowed
+
+
+def add_cpus(cpus):
+    """Let workers run on these CPUs besides those of the main thread."""
+    for cpu in cpus:
+        if 0 <= cpu < MAX_CPUS:
+            more_cpus[cpu] = True
+
+
+def record_passes(call):
+    """Run `call()` with every task on this thread, and return what each `parallel_for` was given.
+
+    That is its number of workers, and a list of its tasks' seconds. No other thread may be calling.
+    """
+    global recording
+    passes = recording = []
+    try:
+        call()
+    finally:
+        recording = None
+    return passes
 
 
 def forget_workers():
@@ -130,7 +150,8 @@ def forget_workers():
     busy = 0
 
 
-os.register_at_fork(after_in_child=forget_workers)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=forget_workers)
 
 
 cdef void drain(intp number) noexcept nogil:
@@ -150,6 +171,7 @@ cdef void drain(intp number) noexcept nogil:
 cdef void* serve(void* address) noexcept nogil:
     cdef Worker* worker = <Worker*>address
     cdef intp _
+    sk_unbind_thread(more_cpus, MAX_CPUS)
     while True:
         for _ in range(SPINS_BEFORE_SLEEP):
             if sk_atomic_load(&worker.state) == ASSIGNED:
@@ -159,33 +181,9 @@ cdef void* serve(void* address) noexcept nogil:
             PyThread_acquire_lock(worker.alarm, WAIT_LOCK)
         if sk_atomic_replace(&worker.state, ASSIGNED, RUNNING):
             fesetenv(&handover.environment)  # round and flush to zero as the caller does
-            drain(worker - &workers[0])
+            if desk() != NULL:  # or else the others take its share
+                drain(worker - &workers[0])
             sk_atomic_swap(&worker.state, IDLE)
-
-
-cdef bint start_thread(Worker* worker) noexcept nogil:
-    """Start a thread that leaves all signals to the program's own threads, except its faults."""
-    cdef pthread_t thread
-    cdef pthread_attr_t attributes
-    cdef size_t stack_bytes = 0
-    cdef sigset_t blocked, usual
-    if pthread_attr_init(&attributes):
-        return False
-    pthread_attr_getstacksize(&attributes, &stack_bytes)
-    if stack_bytes < MIN_STACK_BYTES:
-        pthread_attr_setstacksize(&attributes, MIN_STACK_BYTES)
-    sigfillset(&blocked)
-    sigdelset(&blocked, SIGBUS)
-    sigdelset(&blocked, SIGFPE)
-    sigdelset(&blocked, SIGILL)
-    sigdelset(&blocked, SIGSEGV)
-    pthread_sigmask(SIG_SETMASK, &blocked, &usual)
-    cdef bint has_started = pthread_create(&thread, &attributes, serve, worker) == 0
-    pthread_sigmask(SIG_SETMASK, &usual, NULL)
-    pthread_attr_destroy(&attributes)
-    if has_started:
-        pthread_detach(thread)
-    return has_started
 
 
 cdef bint start_worker(Worker* worker) noexcept nogil:
@@ -194,7 +192,7 @@ cdef bint start_worker(Worker* worker) noexcept nogil:
     if worker.alarm == NULL:
         return False
     PyThread_acquire_lock(worker.alarm, WAIT_LOCK)
-    if not start_thread(worker):
+    if not sk_start_thread(serve, worker):
         PyThread_free_lock(worker.alarm)
         return False
     return True
@@ -209,7 +207,19 @@ cdef void recall(Worker* worker) noexcept nogil:
         if spins < SPINS_BEFORE_YIELD:
             sk_pause()
         else:
-            sched_yield()
+            sk_yield()
+
+
+cdef int record_pass(Task task, void* job, intp n_tasks, intp n_workers) noexcept with gil:
+    cdef intp i
+    cdef int status = OK
+    seconds = []
+    for i in range(n_tasks):
+        start = time.thread_time()
+        status |= task(job, i, 0)
+        seconds.append(time.thread_time() - start)
+    recording.append((n_workers, seconds))
+    return status
 
 
 cdef int parallel_for(Task task, void* job, intp n_tasks, intp n_workers) noexcept nogil:
@@ -218,6 +228,8 @@ cdef int parallel_for(Task task, void* job, intp n_tasks, intp n_workers) noexce
     cdef intp i
     cdef int status = OK
     n_workers = min(n_workers, n_tasks)
+    if recording is not None:
+        return record_pass(task, job, n_tasks, n_workers)
     if n_workers <= 1 or not sk_atomic_replace(&busy, 0, 1):
         for i in range(n_tasks):
             status |= task(job, i, 0)
@@ -247,14 +259,18 @@ cdef int parallel_for(Task task, void* job, intp n_tasks, intp n_workers) noexce
 
 
 cdef intp workers_for(intp n_tasks) except -1:
-    """Return how many threads the calling thread may put on `n_tasks` tasks."""
+    """Return how many threads the caller may put on `n_tasks` tasks, and see that it has a desk."""
+    if desk() == NULL:
+        raise MemoryError("this thread's scratch memory cannot be allocated")
     if n_tasks <= 1:
         return 1
-    return min(limit.n_threads, n_tasks, MAX_THREADS)
+    own_limit = get_value(context_limit)
+    cdef intp wanted = process_limit if own_limit is None else <intp>own_limit
+    return min(wanted, n_tasks, MAX_THREADS if may_exceed_cpus else n_cpus)
 
 
 cdef int run(Task task, void* job, intp n_tasks) except -1:
-    """Release the GIL and run tasks that need no scratch memory."""
+    """Release the GIL and run tasks that need no slots."""
     cdef intp n_workers = workers_for(n_tasks)
     with nogil:
         return parallel_for(task, job, n_tasks, n_workers)
@@ -263,14 +279,14 @@ cdef int run(Task task, void* job, intp n_tasks) except -1:
 cdef cnp.ndarray allocate_slots(Slots* slots, intp n_slots, intp n_bytes):
     """Point `slots` at scratch areas that share no cache line, and return the memory's owner.
 
-    NumPy allocates it, for its huge pages and so that tracemalloc sees it.
+    AddressSanitizer gets a gap after each, or it would miss a write into the next. The gap also
+    keeps the block out of NumPy's cache of small ones, where the marks would stay.
     """
-    slots.stride = ceil_div(n_bytes, SLOT_ALIGNMENT) * SLOT_ALIGNMENT + SLOT_GAP
-    cdef cnp.npy_intp size = n_slots * slots.stride + SLOT_ALIGNMENT
-    cdef cnp.ndarray owner = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
+    slots.stride = ceil_div(n_bytes, SLOT_ALIGNMENT) * SLOT_ALIGNMENT + SK_GAP
+    cdef cnp.ndarray owner = new_vector(n_slots * slots.stride + SLOT_ALIGNMENT, cnp.NPY_UINT8)
     slots.data = cnp.PyArray_BYTES(owner)
     slots.data += -<uintptr_t>slots.data % SLOT_ALIGNMENT
     cdef intp i
     for i in range(n_slots):
-        forbid(slot(slots, i) + n_bytes, slots.stride - n_bytes)
+        sk_forbid(slot(slots, i) + n_bytes, slots.stride - n_bytes)
     return owner

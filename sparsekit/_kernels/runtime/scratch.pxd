@@ -7,6 +7,7 @@ cdef enum:
 
 cdef void* desk() noexcept nogil
 cdef cnp.ndarray new_array(int ndim, const intp* shape, cnp.dtype dtype)
+cdef cnp.ndarray new_zeros(int ndim, const intp* shape, cnp.dtype dtype)
 
 
 cdef inline cnp.ndarray new_vector(intp length, int type_number):
