@@ -1,16 +1,23 @@
 """Segment ids that are checked and grouped once."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from sparsekit._core.arguments import as_indices
-from sparsekit._core.dtypes import INT64
-from sparsekit._core.typing import Array, Mode
+from sparsekit._core.arguments import as_array, as_axis, as_indices
+from sparsekit._core.dtypes import INT64, REAL, family, fit_scalar, is_number, native
+from sparsekit._core.errors import raise_bad_index
+from sparsekit._core.memory import allocate
+from sparsekit._core.typing import Array, DType, Mode, Shape
 from sparsekit._engine import indexes, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import count
+from sparsekit._kernels.labels import expanding
 from sparsekit._segment.ids import CheckedIds, keep, read_ids
+from sparsekit._segment.keys import read_bins, read_keys
 
 
 class Segments(CheckedIds):
@@ -37,7 +44,9 @@ class Segments(CheckedIds):
     array([2., 0., 5.])
     """
 
-    __slots__ = ()
+    __slots__ = ("_keys",)
+
+    _keys: tuple[Array, ...] | None
 
     def __init__(
         self,
@@ -48,6 +57,55 @@ class Segments(CheckedIds):
     ) -> None:
         groups, self._shape = read_ids(segment_ids, num_segments, mode)
         self._groups = keep(groups)
+        self._keys = segment_ids._keys if isinstance(segment_ids, Segments) else None
+
+    @classmethod
+    def from_keys(cls, *keys: ArrayLike) -> Self:
+        """Make a segment for each distinct combination of keys, in sorted order.
+
+        A row with a missing key (NaN, NaT, None or ``pd.NA``) is dropped. Categoricals sort in the
+        order of their categories, as in pandas, and those that do not occur get no segment.
+
+        Parameters
+        ----------
+        *keys : array_like
+            Arrays or Series of one shape: integers, bools, floats, dates, durations, strings,
+            categoricals, or objects that can be hashed and ordered.
+
+        Examples
+        --------
+        >>> segments = sk.Segments.from_keys(["b", "a", "b", "b"], [2020, 2021, 2020, np.nan])
+        >>> segments.keys
+        (array(['a', 'b'], dtype='<U1'), array([2021., 2020.]))
+        >>> sk.segment_sum([1, 2, 4, 8], segments)
+        array([2, 5])
+        """
+        return cls._of(*read_keys(keys))
+
+    @classmethod
+    def from_bins(cls, *samples: ArrayLike, edges: ArrayLike | Sequence[ArrayLike]) -> Self:
+        """Make a segment for each bin of a histogram, as `numpy.histogramdd` has them.
+
+        A bin includes its left edge, and the last bin its right edge too. Segments are numbered
+        row-major. A row that is outside the edges, or has a NaN or NaT, is dropped.
+
+        Parameters
+        ----------
+        *samples : array_like
+            Arrays of one shape, of real numbers, dates or durations.
+        edges : sequence of array_like
+            A rising array for each array of samples. A single one needs no list around it.
+
+        Examples
+        --------
+        >>> sk.Segments.from_bins([0.5, 1.0, 10.0, 11.0], edges=[0, 1, 10]).ids
+        array([ 0,  1,  1, -1])
+        >>> grid = sk.Segments.from_bins([0, 0, 3], [1, 5, 5], edges=[[0, 2, 4], [0, 2, 4, 6]])
+        >>> grid.counts.reshape(2, 3)
+        array([[1, 0, 1],
+               [0, 0, 1]])
+        """
+        return cls._of(*read_bins(samples, edges))
 
     @classmethod
     def from_offsets(cls, offsets: ArrayLike) -> Self:
@@ -93,9 +151,14 @@ class Segments(CheckedIds):
 
     @classmethod
     def _consecutive(cls, offsets: Array) -> Self:
+        groups = Groups.from_offsets(offsets)
+        return cls._of(groups, (groups.length,))
+
+    @classmethod
+    def _of(cls, groups: Groups, shape: Shape, keys: Sequence[Array] | None = None) -> Self:
         segments = cls.__new__(cls)
-        segments._groups = Groups.from_offsets(offsets)
-        segments._shape = (segments._groups.length,)
+        segments._groups, segments._shape = groups, shape
+        segments._keys = None if keys is None else tuple(map(_read_only, keys))
         return segments
 
     @property
@@ -113,15 +176,73 @@ class Segments(CheckedIds):
         """Each entry's segment, or -1 if it was dropped, as read-only int64."""
         return _read_only(self._groups.index.columns.astype(INT64).reshape(self._shape))
 
+    @property
+    def keys(self) -> tuple[Array, ...] | None:
+        """After `from_keys`, a read-only array per key with an item per segment; else None."""
+        return None if self._keys is None else tuple([keys.view() for keys in self._keys])
+
+    def expand(self, values: ArrayLike, *, axis: int = 0, fill_value: Any = None) -> Array:
+        """Give each row the value of its segment, which undoes the shape of a reduction.
+
+        Parameters
+        ----------
+        values : array_like
+            Of any dtype, with `num_segments` items along `axis`.
+        axis : int
+            The axis that is replaced by those of the ids.
+        fill_value : scalar, optional
+            For dropped rows. By default NaN or NaT, or else the dtype's zero.
+
+        Examples
+        --------
+        >>> data, segments = np.array([1.0, 5.0, 3.0]), sk.Segments([0, -1, 0], mode="drop")
+        >>> data - segments.expand(sk.segment_mean(data, segments))
+        array([-1., nan,  1.])
+        """
+        array, index = as_array(values, "values"), self._groups.index
+        if not array.ndim:
+            raise ValueError("values is a scalar; expected an array with an item for each segment")
+        axis = as_axis(axis, array.ndim)
+        before, size, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
+        if size != index.size:
+            raise ValueError(
+                f"values has shape {array.shape}; expected {index.size} items along axis {axis}, "
+                "one for each segment"
+            )
+        dtype, n_planes, width = native(array.dtype), math.prod(before), math.prod(after)
+        table = np.ascontiguousarray(array, dtype).reshape(n_planes, size, width)
+        fill = _gap(dtype) if fill_value is None else fit_scalar(fill_value, dtype, "fill_value")
+        if index.drop:
+            table = np.concatenate([table, np.broadcast_to(fill, (n_planes, 1, width))], axis=1)
+        shape = before + self._shape + after
+        if dtype.hasobject:
+            return table.take(indexes.flatten(index), axis=1).reshape(shape)
+        out = allocate(shape, dtype)
+        if expanding.expand(table, index, out):
+            raise_bad_index(index)
+        return out
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.ids, self.num_segments)
+        return _unpickle, (self.ids, self.num_segments, self._keys)
 
     def __repr__(self) -> str:
         return f"Segments(shape={self._shape}, num_segments={self.num_segments})"
 
 
-def _unpickle(ids: Array, num_segments: int) -> Segments:
-    return Segments(ids, num_segments, mode="drop")
+def _unpickle(ids: Array, num_segments: int, keys: Sequence[Array] | None = None) -> Segments:
+    groups, shape = read_ids(ids, num_segments, "drop")
+    return Segments._of(keep(groups), shape, keys)
+
+
+def _gap(dtype: DType) -> Array:
+    """Return NaN or NaT where `dtype` has one, and else its zero."""
+    if dtype.kind in "mM":
+        return np.array("NaT", dtype)
+    return (
+        np.full((), np.nan, dtype)
+        if is_number(dtype) and family(dtype) >= REAL
+        else np.zeros((), dtype)
+    )
 
 
 def _read_only(array: Array) -> Array:

@@ -1,5 +1,5 @@
-"""Turn keys and bins into segment ids."""
+"""Turn keys and bins into segment ids, and ids into their segments' values."""
 
-from sparsekit._kernels import load
+from sparsekit._kernels import load, ranking  # noqa: F401 (its ordinals are cimported)
 
-load(__name__)
+load(__name__, "counting", "hashing", "bins", "expanding")

@@ -1,0 +1,3 @@
+from sparsekit._core.typing import Array
+
+def assign(samples: Array, edges: Array, ids: Array, is_first: bool) -> bool: ...

@@ -1,0 +1,5 @@
+from sparsekit._core.typing import Array
+
+def insert(
+    keys: Array, ids: Array, table: Array, rows: Array | None, seed: int, limit: int
+) -> tuple[int, int] | None: ...

@@ -1,0 +1,100 @@
+# Strings and objects as bytes, which threads can digest and compare.
+
+from cpython.object cimport PyObject
+from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcpy
+
+from sparsekit._kernels.access.items cimport Items
+from sparsekit._kernels.runtime.common cimport intp
+
+cdef extern from "Python.h" nogil:
+    bint PyUnicode_CheckExact(PyObject* item)
+    bint PyUnicode_IS_COMPACT(PyObject* text)
+    int PyUnicode_KIND(PyObject* text)
+    intp PyUnicode_GET_LENGTH(PyObject* text)
+    void* PyUnicode_DATA(PyObject* text)
+
+cdef extern from "numpy/arrayobject.h" nogil:
+    ctypedef struct npy_string_allocator
+    ctypedef struct npy_packed_static_string
+    ctypedef struct PyArray_StringDTypeObject
+    ctypedef struct npy_static_string:
+        size_t size
+        const char* buf
+
+    npy_string_allocator* NpyString_acquire_allocator(const PyArray_StringDTypeObject* dtype)
+    void NpyString_release_allocator(npy_string_allocator* allocator)
+    int NpyString_load(npy_string_allocator*, const npy_packed_static_string*, npy_static_string*)
+
+cdef struct Texts:
+    Items items
+    bint are_objects
+    npy_string_allocator* allocator  # of a StringDType
+
+cdef struct Text:
+    const char* data
+    intp size
+    int encoding  # the same bytes in another encoding are another text
+
+
+cdef inline Text text_at(const Texts* texts, intp row) noexcept nogil:
+    """Return a string's characters, or any other object's address."""
+    cdef const char* item = texts.items.data + row * texts.items.stride
+    cdef npy_static_string string = npy_static_string(0, NULL)
+    cdef PyObject* held
+    cdef int encoding
+    if texts.allocator:
+        encoding = NpyString_load(texts.allocator, <npy_packed_static_string*>item, &string)
+        return Text(string.buf, string.size, encoding)
+    if texts.are_objects:
+        memcpy(&held, item, sizeof(held))
+        if held and PyUnicode_CheckExact(held) and PyUnicode_IS_COMPACT(held):
+            encoding = PyUnicode_KIND(held)
+            return Text(<char*>PyUnicode_DATA(held), encoding * PyUnicode_GET_LENGTH(held), encoding)
+    return Text(item, texts.items.size, 0)
+
+
+cdef inline uint64_t word_at(Text text, intp at) noexcept nogil:
+    cdef uint64_t word
+    memcpy(&word, text.data + at, 8)
+    return word
+
+
+cdef inline uint64_t last_word(Text text) noexcept nogil:
+    """Return the last 8 bytes, or a word that determines a shorter text of that size."""
+    cdef const uint8_t* data = <uint8_t*>text.data
+    cdef uint64_t head = 0, tail = 0
+    if text.size >= 8:
+        return word_at(text, text.size - 8)
+    if text.size >= 4:
+        memcpy(&head, data, 4)
+        memcpy(&tail, data + text.size - 4, 4)
+    elif text.size:
+        head, tail = data[0], data[text.size >> 1] << 8 | data[text.size - 1]
+    return head | tail << 32
+
+
+cdef inline uint64_t absorb(uint64_t state, uint64_t word, uint64_t seed) noexcept nogil:
+    # With one product, a flipped top bit could be undone by the next word, whatever the seed.
+    state = (state + word) * seed
+    return (state ^ state >> 32) * seed
+
+
+cdef inline uint64_t digest(Text text, uint64_t seed) noexcept nogil:
+    """Return 64 bits that differ between two texts for nearly every odd `seed`."""
+    cdef uint64_t state = (8 * text.size + text.encoding + 2) * seed
+    cdef intp i
+    for i in range((text.size - 1) >> 3):
+        state = absorb(state, word_at(text, 8 * i), seed)
+    return absorb(state, last_word(text), seed)
+
+
+cdef inline bint are_equal(Text a, Text b) noexcept nogil:
+    if a.size != b.size or a.encoding != b.encoding:
+        return False
+    cdef uint64_t difference = last_word(a) ^ last_word(b)
+    cdef intp at = 0
+    while at + 8 < a.size and not difference:
+        difference = word_at(a, at) ^ word_at(b, at)
+        at += 8
+    return not difference
