@@ -1,1 +1,3 @@
-__all__: list[str] = []
+from sparsekit._tensor.products import einsum, tensordot
+
+__all__ = ["einsum", "tensordot"]

@@ -1,88 +1,194 @@
-"""Matrix products."""
+"""The public products. Each labels its operands' axes, and the same code does the rest."""
 
-from typing import Any
+import functools
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparsekit._core.arguments import as_array, check_shape
-from sparsekit._core.dtypes import family, promote, sum_dtype, wide_dtype
+from sparsekit._core.arguments import as_array, as_axes, as_integer, as_sequence, check_shape
+from sparsekit._core.docstrings import with_paragraphs
+from sparsekit._core.dtypes import family, promote, sum_dtype
 from sparsekit._core.typing import Array, DType
-from sparsekit._engine import entrywise, layout, moving, statistics
-from sparsekit._engine.reducing import reduce
-from sparsekit._tensor.order import coalesce, without_repeats
-from sparsekit._tensor.pattern import Pattern
+from sparsekit._engine.reducing import ones
+from sparsekit._tensor.contraction import contract
+from sparsekit._tensor.factors import times_dense, times_factors
+from sparsekit._tensor.order import without_repeats
 from sparsekit._tensor.reductions import summable
-from sparsekit._tensor.scipy_interop import from_scipy, to_scipy
-from sparsekit._tensor.shaping import reshape, transpose
-from sparsekit._tensor.storage import Storage, Tensor, check_tensor
+from sparsekit._tensor.scipy_interop import as_tensor, detached, is_sparse
+from sparsekit._tensor.sparse_products import Matrix, multiply
+from sparsekit._tensor.storage import Storage
+from sparsekit._tensor.subscripts import Labels, Operand, read_lengths, read_subscripts, without
+
+if TYPE_CHECKING:
+    from sparsekit._tensor.tensor import SparseTensor
+
+_SIDES = ("the first operand", "the second operand")
+_MAX_OPERANDS = 64
+
+documented = with_paragraphs(
+    sparse="""
+sparse : bool
+    Return a tensor in any case, at a cost that follows the entries and not the shape.
+""",
+    returns="""
+SparseTensor, ndarray or scalar
+    A tensor if all operands are, or if the result's axes are just those of one tensor; otherwise
+    an array. With no axes it is a scalar. Integers and bools give int64 or uint64.
+""",
+    vector="""
+x : array_like
+    A dense vector or matrix.
+""",
+)
 
 
-def _product_dtype(left: Any, right: Any) -> DType:
-    """Check the operands of `left @ right`, and return the dtype of the result."""
-    if not (1 <= left.ndim <= 2 and 1 <= right.ndim <= 2 and left.shape[-1] == right.shape[0]):
-        raise ValueError(
-            f"the operands of @ have shapes {left.shape} and {right.shape}; expected vectors or "
-            "matrices whose inner lengths agree"
+def _read(value: Any, name: str) -> Any:
+    return as_tensor(value, name) if is_sparse(value) else as_array(value, name)
+
+
+@functools.lru_cache(256)
+def _product_dtype(dtypes: tuple[DType, ...], names: tuple[str, ...]) -> DType:
+    for dtype, name in zip(dtypes, names, strict=True):
+        family(dtype, name)
+    return sum_dtype(functools.reduce(promote, dtypes))
+
+
+def _contract(
+    operands: Sequence[Operand], output: Labels, sparse: bool, given: Iterable[Any], *names: str
+) -> Any:
+    dtype = _product_dtype(tuple([operand.data.dtype for operand in operands]), names)
+    if not any(isinstance(operand.data, Storage) for operand in operands):
+        raise TypeError(
+            "all operands are dense; expected at least one SparseTensor, or SciPy sparse array or "
+            "matrix. For dense arrays, use NumPy's function of the same name"
         )
-    family(left.dtype, "the first operand")
-    family(right.dtype, "the second operand")
-    return sum_dtype(promote(left.dtype, right.dtype))
+    result = contract(operands, output, dtype, sparse)
+    return detached(result, *given) if isinstance(result, Storage) else result
 
 
-def _with_dense_rows(table: Array, n_reads: int) -> Array:
-    """Lay each row out in one piece, if rows are read often enough to pay for that."""
-    is_scattered = not moving.has_plain_items(table)
-    return np.ascontiguousarray(table) if is_scattered and n_reads >= len(table) else table
+@documented
+def einsum(subscripts: str, *operands: Any, sparse: bool = False) -> Any:
+    """Multiply tensors and dense arrays, and sum over the axes that the result lacks.
+
+    One tensor with any number of dense factors takes one pass over its entries, with no temporary
+    of `nnz` rows. Several tensors are multiplied pair by pair, the cheapest pair first.
+
+    Parameters
+    ----------
+    subscripts : str
+        As in `numpy.einsum`, with or without ``->``, and with ``...`` and broadcasting.
+    *operands : SparseTensor or array_like
+        One at least must be sparse.
+    {sparse}
+
+    Returns
+    -------
+    {returns}
+
+    Examples
+    --------
+    >>> st = sk.SparseTensor([[0, 0, 1], [1, 1, 0]], [1, 10], (2, 2, 2))
+    >>> factor = np.array([[1, 2], [3, 4]])
+    >>> sk.einsum("ijk,jr,kr->ir", st, factor, factor)
+    array([[ 3,  8],
+           [30, 80]])
+    >>> sk.einsum("ijk,ir,jr,kr->ijk", st, factor, factor, factor).values
+    array([ 19, 410])
+    """
+    if len(operands) > _MAX_OPERANDS:
+        raise ValueError(f"there are {len(operands)} operands; expected at most {_MAX_OPERANDS}")
+    names = [f"operands[{number}]" for number in range(len(operands))]
+    labelled, output = read_subscripts(subscripts, [*map(_read, operands, names)])
+    return _contract(labelled, output, sparse, operands, *names)
 
 
-def _times_dense(tensor: Storage, dense: Array, dtype: DType) -> Any:
-    tensor = summable(tensor)
-    matrix = tensor if tensor.ndim == 2 else reshape(tensor, (1, *tensor.shape))
-    rows, columns = matrix._pattern.axes
-    table, index = layout.gatherable(_with_dense_rows(dense, tensor.nnz), columns.index)
-    out = reduce("sum", table, rows, dtype, index, tensor._values)
-    return out if tensor.ndim == 2 else out[0]
+def _paired_axes(axes: Any, left: Any, right: Any) -> tuple[Sequence[int], Sequence[int]]:
+    sides = as_sequence(axes)
+    if len(sides) == 2:
+        return as_axes(sides[0], left.ndim, "axes[0]"), as_axes(sides[1], right.ndim, "axes[1]")
+    n = as_integer(axes, "axes")
+    if not 0 <= n <= min(left.ndim, right.ndim):
+        raise ValueError(f"axes is {n}; expected a count from 0 to {min(left.ndim, right.ndim)}")
+    return range(left.ndim - n, left.ndim), range(n)
 
 
-def _times_sparse(left: Tensor, right: Tensor, dtype: DType) -> Any:
-    """Multiply through SciPy, in 64 bits and over only the indices that are in use."""
-    shape = left.shape[:-1] + right.shape[1:]
-    left = reshape(summable(left), (1, *left.shape)[-2:])
-    right = reshape(summable(right), (*right.shape, 1)[:2])
-    inner = np.concatenate([left._pattern.coords[1], right._pattern.coords[0]])
-    used_inner, by_inner = Pattern.of([inner], right.shape[:1], len(inner)).by_used_cell()
-    used_rows, by_row = left._pattern.project([0]).by_used_cell()
-    used_columns, by_column = right._pattern.project([1]).by_used_cell()
-    links = by_inner.index.columns
+@documented
+def tensordot(a: Any, b: Any, axes: Any = 2, *, sparse: bool = False) -> Any:
+    """Sum the products of `a` and `b` over pairs of axes, as `numpy.tensordot` does.
 
-    def squeezed(tensor: Tensor, coords: list[Array], *lengths: int) -> Any:
-        values = tensor._values.astype(wide_dtype(dtype), copy=False)
-        return to_scipy(tensor._new(Pattern.of(coords, lengths, tensor.nnz), values), "csr")
+    Parameters
+    ----------
+    a, b : SparseTensor or array_like
+        One at least must be sparse.
+    axes : int, or a pair of ints or of sequences
+        How many of the last axes of `a` meet the first of `b`; or the axes of each that meet.
+    {sparse}
 
-    a = squeezed(left, [by_row.index.columns, links[: left.nnz]], used_rows.nnz, used_inner.nnz)
-    b = squeezed(right, [links[left.nnz :], by_column.index.columns], a.shape[1], used_columns.nnz)
-    product = coalesce(from_scipy(type(left), a @ b))
-    used = (used_rows.coords[0], used_columns.coords[0])
-    coords = map(moving.take_rows, used, product._pattern.coords)
-    pattern = Pattern.canonical(coords, (left.shape[0], right.shape[1]), product.nnz)
-    values = statistics.rounded(product._values, dtype)
-    return reshape(left._new(pattern, values), shape) if shape else values.sum(dtype=dtype)
+    Returns
+    -------
+    {returns}
+
+    Examples
+    --------
+    >>> st = sk.SparseTensor([[0, 0, 1], [1, 1, 0]], [1, 10], (2, 2, 2))
+    >>> sk.tensordot(st, [[1, 2], [3, 4]])
+    array([ 2, 30])
+    >>> sk.tensordot(st, [2, 3], (0, 0), sparse=True).values
+    array([ 2, 30])
+    """
+    left, right = _read(a, "a"), _read(b, "b")
+    ours, theirs = _paired_axes(axes, left, right)
+    if [left.shape[axis] for axis in ours] != [right.shape[axis] for axis in theirs]:
+        raise ValueError(
+            f"axes is {axes!r}, for a and b of shapes {left.shape} and {right.shape}; "
+            "expected pairs of axes whose lengths agree"
+        )
+    partners = dict(zip(theirs, ours, strict=True))
+    first = tuple(range(left.ndim))
+    second = tuple([partners.get(axis, left.ndim + axis) for axis in range(right.ndim)])
+    output = without(first + second, tuple(ours))
+    return _contract(
+        [Operand(left, first), Operand(right, second)], output, sparse, (a, b), "a", "b"
+    )
 
 
-def matmul(self: Tensor, other: Any) -> Any:
-    if isinstance(other, Storage):
-        return _times_sparse(self, other, _product_dtype(self, other))
-    dense = as_array(other, "the second operand")
-    return _times_dense(self, dense, _product_dtype(self, dense))
+def _matrix_product(left: Any, right: Any, dtype: DType) -> Any:
+    """Multiply a sparse matrix by a matrix or dense vector, or the reverse. It needs no plan."""
+    if not isinstance(left, Storage):
+        right = summable(right)
+        return times_dense(*right._pattern.axes[::-1], right._values, left.T, dtype).T
+    left = summable(left)
+    if not isinstance(right, Storage):
+        return times_dense(*left._pattern.axes, left._values, right, dtype)
+    return left._new(*multiply(Matrix.of(left), Matrix.of(summable(right)), dtype))
+
+
+def matmul(a: Any, b: Any) -> Any:
+    """Return ``a @ b`` by the rules of `numpy.matmul`."""
+    left, right = _read(a, _SIDES[0]), _read(b, _SIDES[1])
+    ours, theirs = left.shape, right.shape
+    if not ours or not theirs or ours[-1] != theirs[-2:][0]:
+        raise ValueError(
+            f"the operands of @ have shapes {ours} and {theirs}; expected at least one axis each, "
+            "and inner lengths that agree"
+        )
+    ranks = {len(x.shape) for x in (left, right) if isinstance(x, Storage)}
+    if ranks == {2} and len(ours) <= 2 and len(theirs) <= 2:
+        return _matrix_product(left, right, _product_dtype((left.dtype, right.dtype), _SIDES))
+    first: Labels = (*range(2 - len(ours), 0), "i", "j")[-len(ours) :]
+    second: Labels = (*range(2 - len(theirs), 0), "j", "k")[: len(theirs)]
+    batch = range(2 - max(len(ours), len(theirs)), 0)
+    output = (*batch, *[label for label in "ik" if label in first + second])
+    return _contract([Operand(left, first), Operand(right, second)], output, False, (a, b), *_SIDES)
 
 
 def rmatmul(self: Storage, other: Any) -> Any:
-    dense = as_array(other, "the first operand")
-    return _times_dense(transpose(self), dense.T, _product_dtype(dense, self)).T
+    return matmul(other, self)
 
 
-def sampled_matmul(pattern: Tensor, a: ArrayLike, b: ArrayLike) -> Tensor:
+def sampled_matmul(pattern: Any, a: ArrayLike, b: ArrayLike) -> "SparseTensor":
     """Compute ``a @ b`` only at the coordinates of `pattern`.
 
     Parameters
@@ -103,19 +209,74 @@ def sampled_matmul(pattern: Tensor, a: ArrayLike, b: ArrayLike) -> Tensor:
     >>> sk.sampled_matmul(sk.eye(2), [[1, 2], [3, 4]], [[1, 0], [1, 1]]).values
     array([3, 4])
     """
-    check_tensor(pattern, "pattern")
-    left, right = as_array(a, "a"), as_array(b, "b")
-    if left.ndim != 2 or right.ndim != 2:
-        raise ValueError(f"a and b have shapes {left.shape} and {right.shape}; expected matrices")
-    family(left.dtype, "a")
-    family(right.dtype, "b")
-    dtype = _product_dtype(left, right)
-    check_shape(pattern, (left.shape[0], right.shape[1]), "pattern", "the shape of a @ b")
-    cells = without_repeats(pattern._new(pattern._pattern, np.zeros(pattern.nnz, bool)))._pattern
-    rows, columns = cells.axes
-    left, right = _with_dense_rows(left, cells.nnz), _with_dense_rows(right.T, cells.nnz)
-    dots = entrywise.dot_rows(left, rows.index, right, columns.index, dtype)
-    return pattern._new(cells, statistics.rounded(dots.reshape(-1), dtype))
+    tensor, left, right = as_tensor(pattern, "pattern"), as_array(a, "a"), as_array(b, "b")
+    if left.ndim != 2 or right.ndim != 2 or left.shape[1] != right.shape[0]:
+        raise ValueError(
+            f"a and b have shapes {left.shape} and {right.shape}; "
+            "expected matrices whose inner lengths agree"
+        )
+    dtype = _product_dtype((left.dtype, right.dtype), ("a", "b"))
+    check_shape(tensor, (left.shape[0], right.shape[1]), "pattern", "the shape of a @ b")
+    cells = without_repeats(tensor._new(tensor._pattern, ones((tensor.nnz,), np.dtype(bool))))
+    units = Operand(cells._new(cells._pattern, ones((cells.nnz,), dtype)), ("i", "k"))
+    factors = [Operand(left, ("i", "j")), Operand(right, ("j", "k"))]
+    product: SparseTensor = times_factors(
+        units, factors, units.labels, read_lengths(factors), dtype, True
+    )
+    return detached(product, pattern)
+
+
+def _apply(matrix: Storage, x: ArrayLike, is_adjoint: bool) -> Array:
+    dense, shape = as_array(x, "x"), matrix.shape
+    if len(shape) != 2 or dense.ndim > 2 or dense.shape[:1] != (shape[not is_adjoint],):
+        raise ValueError(
+            f"x has shape {dense.shape}, for a tensor of shape {shape}; expected a matrix, and a "
+            f"vector or matrix with a row for each of its {'rows' if is_adjoint else 'columns'}"
+        )
+    dtype = _product_dtype((matrix.dtype, dense.dtype), ("values", "x"))
+    product: Array
+    if not is_adjoint:
+        product = _matrix_product(matrix, dense, dtype)
+    elif matrix.dtype.kind != "c":
+        product = _matrix_product(dense.T, matrix, dtype).T
+    else:  # conjugating the vectors spares a copy of the values
+        product = _matrix_product(dense.T.conj(), matrix, dtype).T
+        np.conjugate(product, out=product)
+    return product
+
+
+@documented
+def matvec(self: Storage, x: ArrayLike) -> Array:
+    """Return ``self @ x``, under the name by which SciPy's solvers call it.
+
+    Parameters
+    ----------
+    {vector}
+
+    Examples
+    --------
+    >>> from scipy.sparse.linalg import cg
+    >>> solution, _ = cg(sk.SparseTensor.from_dense([[2.0, 0.0], [0.0, 4.0]]), np.ones(2))
+    >>> solution.round(6)
+    array([0.5 , 0.25])
+    """
+    return _apply(self, x, False)
+
+
+@documented
+def rmatvec(self: Storage, x: ArrayLike) -> Array:
+    """Return the conjugate transpose times `x`, as SciPy's solvers expect.
+
+    Parameters
+    ----------
+    {vector}
+
+    Examples
+    --------
+    >>> sk.SparseTensor.from_dense([[1, 1 + 2j]]).rmatvec([3])
+    array([3.+0.j, 3.-6.j])
+    """
+    return _apply(self, x, True)
 
 
 class Products(Storage):
@@ -125,3 +286,5 @@ class Products(Storage):
 
     __matmul__ = matmul
     __rmatmul__ = rmatmul
+    matvec = matmat = matvec
+    rmatvec = rmatmat = rmatvec
