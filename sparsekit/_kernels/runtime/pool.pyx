@@ -132,7 +132,8 @@ def add_cpus(cpus):
 def record_passes(call):
     """Run `call()` with every task on this thread, and return what each `parallel_for` was given.
 
-    That is its number of workers, and a list of its tasks' seconds. No other thread may be calling.
+    That is its number of workers, and the thread's CPU time at its start and after each task.
+    No other thread may be calling meanwhile.
     """
     global recording
     passes = recording = []
@@ -213,12 +214,11 @@ cdef void recall(Worker* worker) noexcept nogil:
 cdef int record_pass(Task task, void* job, intp n_tasks, intp n_workers) noexcept with gil:
     cdef intp i
     cdef int status = OK
-    seconds = []
+    times = [time.thread_time()]
     for i in range(n_tasks):
-        start = time.thread_time()
         status |= task(job, i, 0)
-        seconds.append(time.thread_time() - start)
-    recording.append((n_workers, seconds))
+        times.append(time.thread_time())
+    recording.append((n_workers, times))
     return status
 
 
