@@ -1,1 +1,1 @@
-"""Vector-Jacobian products: the entry point, and the rules for each family of operations."""
+"""Gradients. Each rule is written once, as calls of other operations, for NumPy and PyTorch."""

@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Iterable
+import math
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,112 +11,142 @@ import numpy as np
 from sparsekit._accumulate.accumulate_n import accumulate_n
 from sparsekit._core.arguments import as_array, check_choice, check_shape
 from sparsekit._core.dtypes import REAL, family, native
-from sparsekit._core.typing import Array
-from sparsekit._engine import indexes, layout, moving, scattering
-from sparsekit._engine.statistics import rounded
-from sparsekit._gradients import dense_rules, gathered_rules
+from sparsekit._core.typing import Array, Shape
+from sparsekit._engine import layout
+from sparsekit._engine.groups import Groups
+from sparsekit._engine.reductions import BY_NAME, Reduction
+from sparsekit._engine.statistics import compact, rounded
+from sparsekit._gradients import bag_rules, segment_rules
+from sparsekit._gradients.language import Bags, By, Library, Like, Operation
+from sparsekit._gradients.primitives import as_segments, for_all_pairs
 from sparsekit._kernels.access.index import Index
-from sparsekit._scatter.arguments import as_update_rows, read_coordinates
+from sparsekit._scatter.arguments import read_coordinates
 from sparsekit._scatter.gather import gather_index, gather_nd
 from sparsekit._scatter.scatter import scatter_nd
-from sparsekit._segment import gathered, reductions, statistics
 from sparsekit._segment.dense import covered_axis, fill_empty
 from sparsekit._segment.embedding import embedding_lookup_sparse, read_bags
 from sparsekit._segment.ids import keep
 from sparsekit._segment.pairs import Pairs, as_rows, read_pairs, reduce_pairs
 from sparsekit._segment.segments import Segments
+from sparsekit._segment.slices import IndexedSlices
 
-# A rule takes the op's arguments by name. It returns the result, and a function from a cotangent
-# and the names that are wanted to a dict of gradients.
-Backward = Callable[[Array, Collection[str]], dict[str, Any]]
-Rule = Callable[[dict[str, Any]], tuple[Array, Backward]]
+# A forward pass takes the op's arguments by name. It returns the result, and a function from a
+# cotangent and the wanted arguments to their gradients.
+Backward = Callable[[Array, Mapping[str, Like]], dict[str, Any]]
+Forward = Callable[[dict[str, Any]], tuple[Any, Backward]]
+
+NUMPY = Library()
 
 
-def _kept_index(index: Index) -> Index:
-    return Index(indexes.flatten(index), (index.size,), index.drop)
+def _by(groups: Groups, ids_shape: Shape, shape: Shape, axis: int = 0) -> By:
+    mode = "drop" if groups.drops else "raise"
+    return By(NUMPY, as_segments(groups, ids_shape), groups.size, shape, axis, mode)
 
 
-def _segment(name: str, op: Callable[..., Array], given: dict[str, Any]) -> tuple[Array, Backward]:
-    data = given["data"]
+def _segment(op: Operation, given: dict[str, Any]) -> tuple[Any, Backward]:
+    given["data"] = data = as_array(given["data"], "data")
     segments = Segments(given["segment_ids"], given["num_segments"], mode=given["mode"])
     out = op(**{**given, "segment_ids": segments})
-    axis, n_axes = covered_axis(data.shape, segments._shape, given["axis"]), len(segments._shape)
-    options = [float(given["ddof"])] if "ddof" in given else []
+    axis = covered_axis(data.shape, segments._shape, given["axis"])
+    if given.get("weights") is not None:
+        given["weights"] = as_array(given["weights"], "weights")
 
-    def backward(grad: Array, wanted: Collection[str]) -> dict[str, Any]:
-        table = layout.as_table(data, axis, n_axes)
-        n_rows = segments._groups.length if name in ("softmax", "cumsum") else segments.num_segments
-        grad = grad.reshape(layout.with_rows(table, n_rows))
-        return {"data": dense_rules.RULES[name](table, grad, segments._groups, *options)}
+    def backward(grad: Array, wanted: Mapping[str, Like]) -> dict[str, Any]:
+        groups = segments._groups
+        if op in segment_rules.ROWWISE:
+            groups = compact(groups)
+        by = _by(groups, segments._shape, data.shape, axis)
+        return segment_rules.pull_back(op, by, grad, given, wanted)
 
     return out, backward
 
 
-def _kept_pairs(pairs: Pairs) -> Pairs:
+def _kept(pairs: Pairs) -> Pairs:
     """Return pairs that hold their own row numbers and ids, each as one flat array."""
     return pairs._replace(rows=keep(pairs.rows), groups=keep(pairs.groups))
 
 
-def _bags_backward(reduction: str, table: Array, pairs: Pairs, names: tuple[str, str]) -> Backward:
-    """Return the backward pass of a gathering op whose table and weights have these `names`."""
+def _bag_gradients(
+    reduction: Reduction,
+    table: Array,
+    pairs: Pairs,
+    is_sparse: bool,
+    grad: Array,
+    wanted: Mapping[str, Like],
+) -> dict[str, Any]:
+    rule, (rows, groups, weights, _) = bag_rules.BY_REDUCTION[reduction], pairs
+    if weights is not None and math.prod(weights.shape[1:]) == 1:
+        weights = weights.reshape(-1)
+    grad, given = grad.reshape(groups.size, *table.shape[1:]), {"data": table, "weights": weights}
 
-    def backward(grad: Array, wanted: Collection[str]) -> dict[str, Any]:
-        grad = grad.reshape(pairs.groups.size, *table.shape[1:])
-        both = gathered_rules.gradients(
-            reduction, table, grad, pairs, names[0] in wanted, names[1] in wanted
-        )
-        return dict(zip(names, both, strict=True))
+    def pull_back(rows: Groups, likes: Mapping[str, Like]) -> dict[str, Any]:
+        bags = Bags(NUMPY, as_segments(rows), rows.size, as_segments(groups), groups.size)
+        return rule.pull_back(bags, grad, given, likes)
 
-    return backward
+    likes, gradients = dict(wanted), {}
+    if weights is not None and "weights" in wanted:
+        likes["weights"] = wanted["weights"]._replace(shape=weights.shape)
+    if is_sparse and "data" in wanted:
+        used, slots = rows.used(in_order=True)
+        like = likes.pop("data")._replace(shape=(len(used), *table.shape[1:]))
+        values = pull_back(slots, {"data": like})["data"]
+        gradients["data"] = IndexedSlices._trusted(values, used, table.shape)
+    gradients |= pull_back(rows, likes)
+    if "weights" in wanted:
+        for_weights = for_all_pairs(gradients["weights"], pairs)
+        gradients["weights"] = for_weights.reshape(wanted["weights"].shape)
+    return gradients
 
 
-def _sparse_segment(name: str, given: dict[str, Any]) -> tuple[Array, Backward]:
+def _sparse_segment(reduction: Reduction, given: dict[str, Any]) -> tuple[Any, Backward]:
     data = as_rows(given["data"], "data")
     names = ("indices", "segment_ids", "num_segments", "weights", "mode")
-    pairs = _kept_pairs(read_pairs(data.shape, *[given[argument] for argument in names]))
-    out = reduce_pairs(name, data, pairs)
+    pairs = _kept(read_pairs(data.shape, *[given[name] for name in names]))
+    if is_sparse := given.pop("sparse_grad", False):
+        bag_rules.check_sparse_grad(reduction)
+    out = reduce_pairs(reduction.name, data, pairs)
     fill_empty(layout.as_table(out), pairs.groups, given["fill_value"])
-    return out, _bags_backward(name, data, pairs, ("data", "weights"))
+    return out, functools.partial(_bag_gradients, reduction, data, pairs, is_sparse)
 
 
-def _embedding(given: dict[str, Any]) -> tuple[Array, Backward]:
+def _embedding(given: dict[str, Any]) -> tuple[Any, Backward]:
+    is_sparse = given.pop("sparse_grad", False)
     out = embedding_lookup_sparse(**given)
-    params, combiner = as_rows(given["params"], "params"), given["combiner"]
-    pairs = _kept_pairs(read_bags(params, given["sp_ids"], given["sp_weights"], combiner))
-    return out, _bags_backward(combiner, params, pairs, ("params", "sp_weights"))
+    params, reduction = as_rows(given["params"], "params"), BY_NAME[given["combiner"]]
+    pairs = _kept(read_bags(params, given["sp_ids"], given["sp_weights"], given["combiner"]))
+    if is_sparse:
+        bag_rules.check_sparse_grad(reduction)
+    roles = {"params": "data", "sp_weights": "weights"}
 
-
-def _scatter(given: dict[str, Any]) -> tuple[Array, Backward]:
-    out, updates = scatter_nd(**given), given["updates"]
-    index, batch_shape = read_coordinates(given["indices"], out.shape, given["mode"], updates)
-    slice_shape, cells = out.shape[len(index.limits) :], _kept_index(index)
-
-    def backward(grad: Array, wanted: Collection[str]) -> dict[str, Any]:
-        rows = moving.take(grad.reshape(cells.size, *slice_shape), cells, batch_shape)
-        if rows.size == updates.size:
-            return {"updates": rows}
-        spread = [a for a, n in enumerate(updates.shape) if n == 1]
-        return {"updates": rows.sum(tuple(spread) if updates.ndim else None, dtype=float)}
+    def backward(grad: Array, wanted: Mapping[str, Like]) -> dict[str, Any]:
+        likes = {roles[name]: like for name, like in wanted.items()}
+        gradients = _bag_gradients(reduction, params, pairs, is_sparse, grad, likes)
+        if "weights" in gradients:
+            gradients["weights"] = given["sp_weights"].with_values(gradients["weights"])
+        return {name: gradients[roles[name]] for name in wanted}
 
     return out, backward
 
 
-def _gather(given: dict[str, Any]) -> tuple[Array, Backward]:
-    params = given["params"]
-    index, batch_shape = gather_index(
-        params.shape, given["indices"], given["batch_dims"], given["mode"]
-    )
-    slice_shape, cells = params.shape[len(index.limits) :], _kept_index(index)
-
-    def backward(grad: Array, wanted: Collection[str]) -> dict[str, Any]:
-        out = scattering.allocate_sums(params.shape, params.dtype)
-        scattering.sum_into(out, cells, as_update_rows(grad, batch_shape, slice_shape))
-        return {"params": out}
-
-    return moving.take(params, index, batch_shape), backward
+def _by_cell(index: Index, batch_shape: Shape, shape: Shape) -> By:
+    """Return the cells of an array of `shape` that `index` names, as segments of the batch."""
+    ids_shape = batch_shape or (1,)
+    return _by(keep(Groups(index)), ids_shape, ids_shape + shape[len(index.limits) :])
 
 
-def _accumulate(given: dict[str, Any]) -> tuple[Array, Backward]:
+def _scatter(given: dict[str, Any]) -> tuple[Any, Backward]:
+    out, updates = scatter_nd(**given), given["updates"]
+    by = _by_cell(*read_coordinates(given["indices"], out.shape, given["mode"], updates), out.shape)
+    return out, lambda grad, wanted: segment_rules.SCATTER.pull_back(by, grad, {}, wanted)
+
+
+def _gather(given: dict[str, Any]) -> tuple[Any, Backward]:
+    out, shape = gather_nd(**given), given["params"].shape
+    by = _by_cell(*gather_index(shape, given["indices"], given["batch_dims"], given["mode"]), shape)
+    return out, lambda grad, wanted: segment_rules.GATHER.pull_back(by, grad, {}, wanted)
+
+
+def _accumulate(given: dict[str, Any]) -> tuple[Any, Backward]:
     n_inputs = 0
 
     def counted() -> Any:
@@ -131,21 +162,24 @@ def _accumulate(given: dict[str, Any]) -> tuple[Array, Backward]:
 
 
 @functools.cache
-def _rules() -> dict[Any, tuple[Rule, tuple[str, ...], inspect.Signature]]:
-    """Map each operation to its rule, its differentiable arguments, and its signature."""
-    rules: dict[Any, tuple[Rule, tuple[str, ...]]] = {
+def _operations() -> dict[Any, tuple[Forward, tuple[str, ...], inspect.Signature]]:
+    """Map each operation to its forward pass, its differentiable arguments, and its signature."""
+    known: dict[Any, tuple[Forward, tuple[str, ...]]] = {
         embedding_lookup_sparse: (_embedding, ("params", "sp_weights")),
         scatter_nd: (_scatter, ("updates",)),
         gather_nd: (_gather, ("params",)),
         accumulate_n: (_accumulate, ("inputs",)),
     }
-    for name in dense_rules.RULES:
-        op = getattr(reductions, f"segment_{name}", None) or getattr(statistics, f"segment_{name}")
-        rules[op] = (functools.partial(_segment, name, op), ("data",))
-    for name in ("sum", "mean", "sqrt_n", "min", "max"):
-        op = getattr(gathered, f"sparse_segment_{name}")
-        rules[op] = (functools.partial(_sparse_segment, name), ("data", "weights"))
-    return {op: (*rule, inspect.signature(op)) for op, rule in rules.items()}
+    for op, rule in (segment_rules.REDUCING | segment_rules.ROWWISE).items():
+        known[op] = (functools.partial(_segment, op), tuple(rule.pullbacks))
+    for op, reduction in bag_rules.REDUCTIONS.items():
+        known[op] = (functools.partial(_sparse_segment, reduction), ("data", "weights"))
+    return {op: (*entry, inspect.signature(op)) for op, entry in known.items()}
+
+
+def _in_c_order(gradient: Any) -> Any:
+    is_array = isinstance(gradient, np.ndarray | np.generic)
+    return np.asarray(gradient, order="C") if is_array else gradient
 
 
 def _differentiable(value: Any, name: str) -> Array:
@@ -169,11 +203,17 @@ def _read_wrt(wrt: Any, differentiable: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def vjp(
-    op: Callable[..., Any], *args: Any, wrt: str | tuple[str, ...] | None = None, **kwargs: Any
-) -> tuple[Array, Callable[[Any], Any]]:
+    op: Callable[..., Any],
+    *args: Any,
+    wrt: str | tuple[str, ...] | None = None,
+    sparse_grad: bool = False,
+    **kwargs: Any,
+) -> tuple[Any, Callable[[Any], Any]]:
     """Run `op`, and return its result with a function that carries a gradient back through it.
 
-    Tied extremes share the gradient equally, products are right at zeros, and dropped rows get 0.
+    Tied extremes share the gradient equally, and products are right at zeros. Dropped rows and
+    absent items get 0, and so does whatever has a cotangent of 0, even if its result is NaN.
+
     The pullback may be called any number of times. It has its own copy of the ids and indices, and
     never reads the result, but it does read the values and weights: leave those unchanged.
 
@@ -188,13 +228,17 @@ def vjp(
         The arguments to differentiate, which must be real floats. By default the values:
         ``data``, ``updates``, ``params`` or ``inputs``. The others are ``weights`` and
         ``sp_weights``.
+    sparse_grad : bool
+        Return a table's gradient as `IndexedSlices`, sorted and distinct, at a cost that does not
+        depend on its size. For the sum, mean and sqrt_n of ``sparse_segment_*`` and of
+        `embedding_lookup_sparse`.
     **kwargs
         Its keyword arguments.
 
     Returns
     -------
     out : ndarray
-        The result of `op`.
+        The result of `op`. Of `segment_topk`'s two, the values take the cotangent.
     pullback : function
         Takes a cotangent of the shape of `out`, and returns the gradient, or a tuple of them if
         `wrt` is a tuple. Each is like its argument: a list for ``inputs``, and a `SparseTensor`
@@ -206,30 +250,32 @@ def vjp(
     >>> pullback([1.0])
     array([0.5, 0.5, 0. ])
     """
-    if not callable(op) or op not in _rules():
+    if not callable(op) or op not in _operations():
         raise TypeError(
             f"op is {getattr(op, '__name__', op)!r}; expected one of "
-            + ", ".join(sorted(known.__name__ for known in _rules()))
+            + ", ".join(sorted(known.__name__ for known in _operations()))
         )
-    rule, differentiable, signature = _rules()[op]
+    forward, differentiable, signature = _operations()[op]
     bound = signature.bind(*args, **kwargs)
     bound.apply_defaults()
     given = bound.arguments
+    if sparse_grad:
+        if op is not embedding_lookup_sparse and op not in bag_rules.REDUCTIONS:
+            raise ValueError(
+                f"sparse_grad is True for {op.__name__}; expected an operation that reads rows of "
+                "a table, such as sparse_segment_sum"
+            )
+        given["sparse_grad"] = True
     is_tuple = isinstance(wrt, tuple | list)
     names = _read_wrt(wrt, differentiable)
     primals = {name: _differentiable(given[name], name) for name in names if name != "inputs"}
+    wanted = {name: Like(array.shape, native(array.dtype)) for name, array in primals.items()}
     given.update({name: array for name, array in primals.items() if name != "sp_weights"})
-    out, backward = rule(given)
-    shape, dtype = out.shape, out.dtype
+    out, backward = forward(given)
+    values = out[0] if isinstance(out, tuple) else out
+    shape, dtype = values.shape, values.dtype
     if family(dtype) != REAL:
         raise TypeError(f"the result has dtype {dtype}; expected real floats to differentiate")
-
-    def like_argument(name: str, gradient: Any) -> Any:
-        if name == "inputs":
-            return gradient
-        primal = primals[name]
-        gradient = rounded(np.asarray(gradient), native(primal.dtype)).reshape(primal.shape)
-        return given[name].with_values(gradient) if name == "sp_weights" else gradient
 
     def pullback(cotangent: Any) -> Any:
         grad = as_array(cotangent, "cotangent")
@@ -237,8 +283,8 @@ def vjp(
         if family(grad.dtype, "cotangent") > REAL:
             raise TypeError(f"cotangent has dtype {grad.dtype}; expected real values")
         with np.errstate(all="ignore"):
-            gradients = backward(rounded(grad, dtype), names)
-        results = tuple([like_argument(name, gradients[name]) for name in names])
+            gradients = backward(rounded(grad, dtype), wanted)
+        results = tuple([_in_c_order(gradients[name]) for name in names])
         return results if is_tuple else results[0]
 
     return out, pullback
