@@ -14,7 +14,7 @@ SANITIZER_RUN = PYTHONMALLOC=malloc UBSAN_OPTIONS=print_stacktrace=1 \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0 \
 	LD_PRELOAD=$(shell $(CC) -print-file-name=libasan.so):libstdc++.so.6
 
-.PHONY: demo test sanitize packaging lint docs bench bridges clean
+.PHONY: demo test sanitize packaging wheels windows aarch64 macos lint docs bench bridges clean
 
 demo: $(VENV)/.sparsekit
 	$(BIN)/python docs/demo.py $(if $(FILE),"$(FILE)")
@@ -30,6 +30,16 @@ sanitize:
 # Installs from an sdist and from a git URL. Both hold only what is committed.
 packaging: $(VENV)/.group-build
 	$(BIN)/python .ci/check_packaging.py
+
+# A manylinux wheel in dist/, tried where there is no compiler.
+wheels: $(VENV)/.group-build $(VENV)/.group-wheels
+	$(BIN)/python .ci/build_manylinux.py
+
+# Cross builds. The tests run under Wine and under QEMU; for macOS there is only the build.
+windows aarch64 macos: $(VENV)/.group-build
+	$(BIN)/python .ci/cross.py $@ $(ARGS)
+
+macos: $(VENV)/.group-macos
 
 lint: $(VENV)/.group-build $(VENV)/.group-lint
 	$(BIN)/ruff check .
@@ -47,7 +57,7 @@ bench: $(VENV)/.sparsekit $(VENV)/.group-bench
 bridges: $(VENV)/.group-bridges
 
 clean:
-	rm -rf $(VENV) $(VENV)-sanitize build docs/_build docs/gallery
+	rm -rf $(VENV) $(VENV)-sanitize build dist docs/_build docs/gallery
 
 $(VENV)/.pip:
 	$(PYTHON) -m venv $(VENV)

@@ -10,6 +10,29 @@ project(
   default_options: ['buildtype=release', 'c_std=gnu11'],
 )
 
+# All that the build needs to know of compilers, systems and CPUs.
+cc = meson.get_compiler('c')
+if cc.get_argument_syntax() != 'gcc'
+  error(
+    'sparsekit needs GCC or Clang, and the C compiler is @0@.'.format(cc.get_id()),
+    'On Windows, put MinGW-w64 on the PATH and set CC=gcc.',
+  )
+endif
+assert(host_machine.endian() == 'little', 'sparsekit needs a little-endian machine')
+
+cpu_builds = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  cpu_builds += {'avx2': ['-mavx2', '-mfma', '-mf16c', '-mbmi', '-mbmi2', '-mlzcnt']}
+else
+  add_project_arguments('-fsigned-char', language: 'c')  # as on x86-64
+endif
+
+if host_machine.system() == 'windows' and cc.get_id() == 'gcc'
+  # GCC spills AVX registers as if the stack were aligned for them, which on Windows it is not.
+  add_project_arguments('-Wa,-muse-unaligned-vector-move', language: 'c')
+  add_project_link_arguments('-static', '-s', language: 'c')  # needs no DLL of MinGW's own
+endif
+
 fs = import('fs')
 py = import('python').find_installation(pure: false)
 

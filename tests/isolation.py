@@ -10,7 +10,11 @@ from pathlib import Path
 
 import pytest
 
-needs_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs Linux and glibc")
+# An emulator has threads and memory of its own in the process, and ignores caps on them.
+IS_EMULATED = "SPARSEKIT_EMULATED" in os.environ
+needs_glibc = pytest.mark.skipif(
+    platform.libc_ver()[0] != "glibc" or IS_EMULATED, reason="needs Linux and glibc, not emulated"
+)
 needs_plain_build = pytest.mark.skipif(
     "libasan" in os.environ.get("LD_PRELOAD", ""), reason="not with the sanitizers"
 )

@@ -1,17 +1,17 @@
-cython = find_program('cython', 'cython3')
+cython = find_program('cython', 'cython3', native: true)
 directives = [
   'language_level=3', 'boundscheck=False', 'wraparound=False', 'cdivision=True',
   'initializedcheck=False', 'auto_pickle=False', 'binding=False', 'freethreading_compatible=True',
 ]
 
 # Passed as a flag, since Meson refuses an include directory inside the source tree (a .venv).
-numpy_include = run_command(
-  py, '-c', 'import numpy; print(numpy.get_include())', check: true,
-).stdout().strip()
+numpy_include = meson.get_external_property('numpy-include-dir', '')  # of a cross build
+if numpy_include == ''
+  numpy_include = run_command(
+    py, '-c', 'import numpy; print(numpy.get_include())', check: true,
+  ).stdout().strip()
+endif
 
-assert(host_machine.endian() == 'little', 'the kernels need a little-endian machine')
-
-cc = meson.get_compiler('c')
 kernel_dependency = declare_dependency(
   include_directories: 'runtime',
   dependencies: cc.find_library('m', required: false),
@@ -46,11 +46,6 @@ foreach folder : kernel_folders
   subdir(folder)
 endforeach
 
-builds = {'baseline': []}
-if host_machine.cpu_family() == 'x86_64'
-  builds += {'avx2': ['-mavx2', '-mfma', '-mf16c', '-mbmi', '-mbmi2', '-mlzcnt']}
-endif
-
 translate = [
   cython, '--depfile', '-X', ','.join(directives), '-I', meson.project_source_root(),
   '@INPUT@', '-o', '@OUTPUT@',
@@ -67,7 +62,7 @@ foreach path, flags : kernels
   source = custom_target(
     input: path + '.pyx', output: c_file, depfile: c_file + '.dep', command: translate,
   )
-  foreach build, build_flags : builds
+  foreach build, build_flags : cpu_builds
     folder = fs.parent(path) / build
     py.extension_module(
       fs.name(path), source, c_args: build_flags + flags, dependencies: kernel_dependency,

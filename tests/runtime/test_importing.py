@@ -8,7 +8,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from isolation import run_python
+from isolation import IS_EMULATED, run_python
 
 import sparsekit as sk
 
@@ -37,13 +37,14 @@ def test_threads_work_before_and_after_pytorch(order):
 
 
 def test_the_import_starts_no_thread_and_loads_nothing_but_the_standard_library():
+    can_count = sys.platform == "linux" and not IS_EMULATED
     process = run_python(
         "import os, sys, numpy\n"
         "def state(): return {name.partition('.')[0] for name in sys.modules}\n"
         "before = state() | sys.stdlib_module_names\n"
         "import sparsekit\n"
         "print(*[name for name in state() - before if 'cython' not in name])\n"
-        "print(len(os.listdir('/proc/self/task')) if sys.platform == 'linux' else 1)",
+        f"print(len(os.listdir('/proc/self/task')) if {can_count} else 1)",
         OPENBLAS_NUM_THREADS="1",
     )
     assert (process.returncode, process.stdout) == (0, "sparsekit\n1\n"), process.stderr

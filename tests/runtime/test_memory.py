@@ -7,7 +7,7 @@ from isolation import needs_glibc, needs_plain_build, output_of
 
 import sparsekit as sk
 
-pytestmark = [needs_glibc, needs_plain_build]
+pytestmark = needs_plain_build
 
 
 def starve():
@@ -96,6 +96,7 @@ def starve():
     print("accumulators refused:", len(refused))
 
 
+@needs_glibc
 def test_under_a_memory_cap_calls_raise_memory_error_and_change_nothing():
     # Without these, the allocator would keep freed memory and serve requests from it.
     allocator = {"MALLOC_MMAP_THRESHOLD_": "16384", "MALLOC_ARENA_MAX": "1"}
@@ -110,6 +111,7 @@ def count_leaks(n_rounds):
     """Print what grows over rounds of every call, on good inputs and on bad ones."""
     import ctypes
     import gc
+    import platform
 
     import pytest
     from forcing import STRATEGIES, force
@@ -118,8 +120,10 @@ def count_leaks(n_rounds):
     class Statistics(ctypes.Structure):
         _fields_ = [("counts", ctypes.c_size_t * 10)]
 
-    libc = ctypes.CDLL(None)
-    libc.mallinfo2.restype, libc.malloc.restype = Statistics, ctypes.c_void_p
+    # Only glibc tells how much malloc has handed out.
+    libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+    if counts_bytes := hasattr(libc, "mallinfo2"):
+        libc.mallinfo2.restype, libc.malloc.restype = Statistics, ctypes.c_void_p
     good, bad = Inputs(12), Inputs(12)
     for name in bad.limits:
         getattr(bad, name)[-1] = -99
@@ -129,7 +133,7 @@ def count_leaks(n_rounds):
 
     def measure():
         gc.collect()
-        heap = libc.mallinfo2().counts
+        heap = libc.mallinfo2().counts if counts_bytes else [0] * 10
         mapped, allocated = heap[4], heap[7]
         arrays = [item for item in watched if not isinstance(item, int)]
         return sys.getallocatedblocks(), sum(map(sys.getrefcount, arrays)), mapped + allocated
@@ -160,18 +164,19 @@ def count_leaks(n_rounds):
     def leak():
         for _ in range(n_rounds):
             ctypes.pythonapi.Py_IncRef(ctypes.py_object([good.ids]))
-            libc.malloc(1)
+            if counts_bytes:
+                libc.malloc(1)
 
     totals = []
     make_calls(n_rounds // 10)  # fills the caches
     print("leaked:", growth_over(lambda: make_calls(n_rounds)))
     print("enough calls:", totals[0] >= 100_000, "enough failures:", totals[1] >= 30_000)
-    print("leaked on purpose:", growth_over(leak))
+    print("each leak is seen:", len(growth_over(leak)) == 2 + counts_bytes)
 
 
 def test_a_hundred_thousand_calls_leak_nothing():
     assert output_of(count_leaks, 1000) == [
         "leaked: []",
         "enough calls: True enough failures: True",
-        "leaked on purpose: ['objects', 'references', 'bytes']",
+        "each leak is seen: True",
     ]

@@ -101,7 +101,7 @@ def interrupt_repeatedly():
     for call in (lambda: sk.scatter_nd_add(target, cells, 1), lambda: accumulator.apply_grad(ones)):
         for delay in range(1, 30, 4):
             try:
-                threading.Timer(delay / 1000, os.kill, (os.getpid(), signal.SIGINT)).start()
+                threading.Timer(delay / 1000, signal.raise_signal, [signal.SIGINT]).start()
                 while True:
                     call()
             except KeyboardInterrupt:
@@ -159,14 +159,16 @@ def test_a_call_makes_do_with_the_threads_that_can_be_started():
 
 def call_with_small_stacks(n_kibibytes):
     import ctypes
+    import platform
     import threading
 
     from workloads import CALLS, Inputs
 
-    libc, attributes = ctypes.CDLL(None), ctypes.create_string_buffer(256)
-    libc.pthread_attr_init(attributes)
-    libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(2**16))
-    libc.pthread_setattr_default_np(attributes)
+    if platform.libc_ver()[0] == "glibc":  # give new threads too little, unless they ask for more
+        libc, attributes = ctypes.CDLL(None), ctypes.create_string_buffer(256)
+        libc.pthread_attr_init(attributes)
+        libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(2**17))
+        libc.pthread_setattr_default_np(attributes)
     threading.stack_size(1024 * n_kibibytes)
     sk.set_num_threads(3)
     x = Inputs(70_000)
@@ -175,7 +177,6 @@ def call_with_small_stacks(n_kibibytes):
     ).start()
 
 
-@needs_glibc
 @needs_plain_build  # the sanitizer makes frames larger
 def test_a_caller_needs_little_stack_and_workers_bring_their_own():
     assert output_of(call_with_small_stacks, 256, OPENBLAS_NUM_THREADS="1") == ["True"]
