@@ -17,6 +17,7 @@ from sparsekit._kernels.labels import counting, hashing
 _FIRST_SLOTS = 2**15  # fit the L2 cache, and see enough keys to tell how many more there are
 _MAX_LOAD = 5 / 8
 _MAX_ATTEMPTS = 64
+_MANY_STRINGS, _SHORT_STRING = 2048, 64
 _SIGN, _MISSING = np.int64(-(2**63)), 2**63 - 1
 
 
@@ -101,7 +102,7 @@ def _label_by_counting(keys: Array, span: range) -> Labels:
 
 
 def _hash(keys: Array) -> tuple[Array, int, Array, Array]:
-    """Return each key's slot, the number of slots, those in use, and their ordinals or first rows."""
+    """Return each key's slot, the number of slots, those in use, and their ordinals or rows."""
     most = 1 << int(len(keys) / _MAX_LOAD + 1).bit_length()
     n_slots, ids = min(_FIRST_SLOTS, most), allocate(keys.shape, index_dtype(most))
     for _ in range(_MAX_ATTEMPTS):
@@ -134,13 +135,24 @@ def _label_by_hashing(keys: Array, missing: int | None = None) -> Labels:
     return Labels(ids, ordinals[kept], len(order[kept]) < len(order))
 
 
+def _order_of_strings(strings: Array) -> Array:
+    """Argsort distinct strings of a fixed width: many short ones as the points of a grid."""
+    letter = np.dtype(f"u{4 if strings.dtype.kind == 'U' else 1}")
+    if len(strings) < _MANY_STRINGS or strings.itemsize > _SHORT_STRING * letter.itemsize:
+        return strings.argsort()
+    letters = strings.view(letter).reshape(len(strings), -1).T.copy()
+    letters -= letters.min(axis=1, keepdims=True)
+    limits = tuple([most + 1 for most in letters.max(axis=1).tolist()])
+    return indexes.sort(indexes.ordering_index(list(letters), limits, len(strings)))[1]
+
+
 def _label_texts(keys: Array, name: str) -> Labels:
     if keys.dtype.kind == "O" and not getattr(sys, "_is_gil_enabled", lambda: True)():
         keys = keys.copy()  # nothing else would keep the objects alive while the workers read them
     ids, n_slots, slots, rows = _hash(keys)
     if keys.dtype.kind in "SU":
         distinct = moving.take_rows(keys, rows)
-        order = distinct.argsort()
+        order = _order_of_strings(distinct)
         _renumber(ids, n_slots, slots[order])
         return Labels(ids, moving.take_rows(distinct, order), False)
     order = rows.argsort()  # of objects that are equal, such as 1 and 1.0, the first is the key

@@ -35,7 +35,7 @@ def _common_shape(arrays: Sequence[Array], name: str) -> Shape:
 
 
 def _read_key(given: Any, name: str) -> tuple[Array, Array | None]:
-    """Return keys, or else codes, of which -1 is missing, and the sorted keys that they stand for."""
+    """Return keys, or else codes (-1 is missing) and the sorted keys that they stand for."""
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(getattr(given, "dtype", None), pandas.api.extensions.ExtensionDtype):
         extension = getattr(given, "array", given)

@@ -50,7 +50,8 @@ cdef inline Text text_at(const Texts* texts, intp row) noexcept nogil:
         memcpy(&held, item, sizeof(held))
         if held and PyUnicode_CheckExact(held) and PyUnicode_IS_COMPACT(held):
             encoding = PyUnicode_KIND(held)
-            return Text(<char*>PyUnicode_DATA(held), encoding * PyUnicode_GET_LENGTH(held), encoding)
+            item = <char*>PyUnicode_DATA(held)
+            return Text(item, encoding * PyUnicode_GET_LENGTH(held), encoding)
     return Text(item, texts.items.size, 0)
 
 

@@ -5,7 +5,7 @@ Results are C arrays, which the caller fills beforehand: what has no item is not
 
 cimport numpy as cnp
 from libc.math cimport NAN
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uintptr_t
 from libc.string cimport memcpy
 
 from sparsekit._kernels.access.tables cimport Table, address
@@ -14,18 +14,22 @@ from sparsekit._kernels.ranking.walk cimport (
     Needs,
     Run,
     Runs,
+    RunsView,
     cell_of,
     count_up,
     own_cell,
     row_of,
     visit_runs,
 )
-from sparsekit._kernels.runtime.common cimport GRAIN, OK, ceil_div, intp
+from sparsekit._kernels.runtime.common cimport GRAIN, OK, ceil_div, intp, sk_prefetch
 from sparsekit._kernels.runtime.pool cimport parallel_for
 
 cnp.import_array()
 
 METHODS = ("average", "min", "max", "dense", "ordinal")
+
+cdef enum:
+    AHEAD = 48  # items
 
 cdef enum Method:
     AVERAGE, MIN, MAX, DENSE, ORDINAL
@@ -39,10 +43,14 @@ cdef struct Ranks:
     bint skips
     double* out
 
+# Copies, which the compiler can keep in registers while ranks are stored.
 cdef struct Ranking:
-    const Ranks* job
-    const Run* run
+    Ranks job
+    Run run
+    RunsView source
+    double* out  # of the run's lane
     intp n_ranked
+    intp n_left  # entries in this run and all later ones
 
 cdef struct Best:
     intp k
@@ -68,17 +76,30 @@ def count_distinct(Runs runs not None, bint skipna, cnp.ndarray out not None):
     visit_runs(runs, write_distinct, &job, Needs(0, False))
 
 
-cdef inline bint is_tied(const Run* run, intp place) noexcept nogil:
+cdef inline bint is_tied(const Ranking* ranking, intp place) noexcept nogil:
+    cdef const Run* run = &ranking.run
+    if ranking.job.method == ORDINAL:
+        return False
     return run.ordinals[run.spare[place]] == run.ordinals[run.spare[place - 1]]
 
 
+cdef inline double* rank_cell(const Ranking* ranking, intp item) noexcept nogil:
+    cdef intp row = row_of(&ranking.source, ranking.run.start + item)
+    return ranking.out + row * ranking.source.values.table.width
+
+
 cdef inline void write_rank(const Ranking* ranking, intp place, double rank) noexcept nogil:
-    cdef const Run* run = ranking.run
-    cdef intp row = row_of(run.source, run.start + run.spare[place])
-    ranking.job.out[cell_of(run, row, run.source.values.table.n_rows)] = rank
+    """Write a rank, and prefetch for a later one, which may be in a later run."""
+    cdef const Run* run = &ranking.run
+    cdef intp ahead = min(place + AHEAD, ranking.n_left - 1)
+    if ahead < run.n:
+        ahead = run.spare[ahead]
+        sk_prefetch(<uintptr_t>(run.ordinals + ahead))
+    sk_prefetch(<uintptr_t>rank_cell(ranking, ahead))
+    rank_cell(ranking, run.spare[place])[0] = rank
 
 
-cdef void rank_between(const Ranking* ranking, intp start, intp stop) noexcept nogil:
+cdef inline void rank_between(const Ranking* ranking, intp start, intp stop) noexcept nogil:
     """Rank the sorted items whose tie begins from `start` to `stop`."""
     cdef Method method = ranking.job.method
     cdef intp i, end, n_ties = 0
@@ -86,39 +107,43 @@ cdef void rank_between(const Ranking* ranking, intp start, intp stop) noexcept n
     for i in range(max(start, ranking.n_ranked), stop):
         write_rank(ranking, i, NAN)
     stop = min(stop, ranking.n_ranked)
-    while 0 < start < stop and method != ORDINAL and is_tied(ranking.run, start):
+    while 0 < start < stop and is_tied(ranking, start):
         start += 1
     while start < stop:
         end = start + 1
-        while end < ranking.n_ranked and method != ORDINAL and is_tied(ranking.run, end):
+        while end < ranking.n_ranked and is_tied(ranking, end):
             end += 1
         n_ties += 1
         if method == AVERAGE:
             rank = 0.5 * (start + 1 + end)
         else:
             rank = n_ties if method == DENSE else end if method == MAX else start + 1
-        for i in range(start, end):
+        write_rank(ranking, start, rank)
+        for i in range(start + 1, end):
             write_rank(ranking, i, rank)
         start = end
 
 
 cdef int rank_task(void* context, intp task, intp worker) noexcept nogil:
-    cdef const Ranking* ranking = <Ranking*>context
-    rank_between(ranking, task * GRAIN, min((task + 1) * GRAIN, ranking.run.n))
+    cdef Ranking ranking = (<Ranking*>context)[0]
+    rank_between(&ranking, task * GRAIN, min((task + 1) * GRAIN, ranking.run.n))
     return OK
 
 
 cdef void write_ranks(const void* state, const Run* run) noexcept nogil:
-    cdef Ranking ranking = Ranking(<Ranks*>state, run, run.n - run.n_missing)
-    count_up(run.spare, run.n)
-    if run.n_missing and not ranking.job.skips:
-        ranking.n_ranked = 0
-    else:
-        argsort(run.ordinals, run.spare, run.n, run.crew)
-    if run.crew == NULL or ranking.job.method == DENSE:  # which counts the ties before it
+    cdef const Ranks* job = <Ranks*>state
+    cdef const RunsView* source = run.source
+    cdef bint is_spoiled = run.n_missing and not job.skips
+    argsort(run.ordinals, count_up(run.spare, run.n), 0 if is_spoiled else run.n, run.crew)
+    cdef Ranking shared, ranking = Ranking(
+        job[0], run[0], source[0], job.out + cell_of(run, 0, source.values.table.n_rows),
+        0 if is_spoiled else run.n - run.n_missing, source.offsets[source.n_runs] - run.start,
+    )
+    if run.crew == NULL or job.method == DENSE:  # which counts the ties before it
         rank_between(&ranking, 0, run.n)
     else:
-        parallel_for(rank_task, &ranking, ceil_div(run.n, GRAIN), run.crew.n_workers)
+        shared = ranking
+        parallel_for(rank_task, &shared, ceil_div(run.n, GRAIN), run.crew.n_workers)
 
 
 def rank(Runs runs not None, str method, bint skipna, cnp.ndarray out not None):

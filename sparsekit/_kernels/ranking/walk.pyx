@@ -6,13 +6,13 @@ long after the others is left to the end, and gets a crew.
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uintptr_t
 
 from sparsekit._kernels.access.items cimport Items, items_of
-from sparsekit._kernels.access.tables cimport Lane, Rows, Table
+from sparsekit._kernels.access.tables cimport Lane, Rows, Table, address
 from sparsekit._kernels.ranking.ordinals cimport count_missing, describe_values, load_ordinals
 from sparsekit._kernels.ranking.selection cimport FEW, LONG, Crew, hire
-from sparsekit._kernels.runtime.common cimport BLOCK, GRAIN, OK, ceil_div, intp
+from sparsekit._kernels.runtime.common cimport BLOCK, GRAIN, OK, ceil_div, intp, sk_prefetch
 from sparsekit._kernels.runtime.pool cimport Slots, allocate_slots, parallel_for, slot, workers_for
 
 cnp.import_array()
@@ -71,6 +71,7 @@ cdef bint load_entries(
         rows.n = min(<intp>BLOCK, stop - rows.first)
         for i in range(rows.n if rows.numbers else 0):
             numbers[i] = row_of(runs, rows.first + i)
+            sk_prefetch(<uintptr_t>address(&runs.values.table, lane, numbers[i]))
         has_missing |= load_ordinals(&runs.values, lane, rows, out + rows.first - start)
         rows.first += rows.n
     return has_missing
