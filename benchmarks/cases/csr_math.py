@@ -50,6 +50,8 @@ def _sorted(matrix):
 def sparse_product(rng, op, **params):
     """From CSR in to canonical CSR out."""
     a = _csr(rng, **params)
+    if a.dtype.kind == "f":
+        a = abs(a)  # or whether terms cancel to an exact zero would depend on rounding
 
     def second(x):
         return x.T if op == "gram" else x

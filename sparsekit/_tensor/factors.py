@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sparsekit._core.dtypes import FLOAT32, index_dtype, wide_dtype
+from sparsekit._core.dtypes import index_dtype, wide_dtype
 from sparsekit._core.errors import raise_bad_index
 from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType, Shape
@@ -45,7 +45,7 @@ _MIN_RUNS = 256  # fewer cannot be shared evenly among threads
 
 def value_dtype(dtype: DType) -> DType:
     """Return the dtype in which the kernels read the operands of a product of `dtype`."""
-    return dtype if dtype == FLOAT32 else wide_dtype(dtype)
+    return dtype if dtype.char in "fF" else wide_dtype(dtype)
 
 
 def as_table(array: Array, rows: Index, shape: Shape, dtype: DType) -> Table:
@@ -78,22 +78,37 @@ def _count_copies(groups: Groups, width: int) -> int:
     return 1 << max(min(affordable, wanted), 1).bit_length() - 1
 
 
+def _needs_fusing(n_factors: int, values: Array) -> bool:
+    """Tell whether this is more than the shared reduction does: rows times real weights."""
+    return n_factors > 1 or (n_factors == 1 and values.dtype.kind == "c")
+
+
+def _in_order(values: Array, tables: list[Table], order: Array) -> tuple[Array, list[Table]]:
+    def permuted(rows: Index) -> Index:
+        numbers = rows.columns if len(rows.limits) == 1 else indexes.flatten(rows)
+        return Index(moving.take_rows(numbers, order), (rows.size,))
+
+    return moving.take_rows(values, order), [(table, permuted(rows)) for table, rows in tables]
+
+
 def _sum_rows(values: Array, tables: list[Table], groups: Groups, dtype: DType) -> Array:
     """Return each group's sum of products."""
     if not tables:
         return reduce(SUM, values, groups, dtype)
-    if len(tables) == 1:
+    if not _needs_fusing(len(tables), values):
         table, rows = tables[0]
         if len(rows.limits) != 1:
             rows = Index(indexes.flatten(rows), (rows.size,))
         return reduce(SUM, table, groups, dtype, rows, values)
     width = max([table.shape[1] for table, _ in tables])
     out = allocate((groups.size, width), wide_dtype(dtype))
-    products = Products(values, tables)
     if n_copies := _count_copies(groups, width):
-        status = products.sum_by_id(groups.index, n_copies, out)
+        status = Products(values, tables).sum_by_id(groups.index, n_copies, out)
     else:
-        status = products.sum_runs(groups.layout()[0], out)
+        offsets, order = groups.layout()
+        if order is not None:
+            values, tables = _in_order(values, tables, order)
+        status = Products(values, tables).sum_runs(offsets, out)
     if status:
         raise_bad_index()
     return rounded(out, dtype)
@@ -150,19 +165,13 @@ def _totals(
         return allocate(shape, dtype, np.zeros), free
     work = wide_dtype(dtype) if without(planes, output) else value_dtype(dtype)
     sums_columns = groups is None or bool(without(columns, output))
-    is_fused = sums_columns or len(factors) > 1
-    values = np.require(tensor.data._values, work, "A") if is_fused else tensor.data._values
-
-    order = None
-    width = count_cells(columns, lengths)
-    if groups and is_fused and not sums_columns and not _count_copies(groups, width):
-        offsets, order = groups.layout()
-        groups, values = Groups.from_offsets(offsets), moving.take_rows(values, order)
+    values = tensor.data._values
+    if is_fused := sums_columns or _needs_fusing(len(factors), values):
+        values = np.require(values, work, "A")
     stacks = []
     for factor in factors:
         read = tensor.pattern(among(factor.labels, tensor.labels))
-        coords = [moving.take_rows(column, order) for column in read.coords]
-        rows = Pattern.of(coords, read.shape, read.nnz).by_cell().index
+        rows = Pattern.of(read.coords, read.shape, read.nnz).by_cell().index
         given = work if is_fused else factor.data.dtype
         stacks.append(_stack_of_tables(factor, rows, planes, columns, lengths, given))
 
@@ -228,5 +237,9 @@ def times_factors(
 
 def times_dense(rows: Groups, columns: Groups, values: Array, dense: Array, dtype: DType) -> Array:
     """Multiply a matrix by a dense vector or matrix: "ij,jk->ik", with nothing left to plan."""
-    table = as_table(dense, columns.index, dense.shape[1:], dense.dtype)
-    return _sum_rows(values, [table], rows, dtype)
+    if not (_needs_fusing(1, values) and dense.size):
+        table, index = as_table(dense, columns.index, dense.shape[1:], dense.dtype)
+        return reduce(SUM, table, rows, dtype, index, values)
+    tables = [as_table(dense, columns.index, (dense.size // len(dense),), dtype)]
+    out = _sum_rows(np.require(values, dtype, "A"), tables, rows, dtype)
+    return out.reshape(rows.size, *dense.shape[1:])

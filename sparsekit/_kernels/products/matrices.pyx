@@ -12,9 +12,12 @@ from libc.string cimport memcpy, memset
 
 from sparsekit._kernels.access.index cimport id_t, read_once
 from sparsekit._kernels.products.operands cimport (
+    complex64_t,
+    complex128_t,
     first_row,
     is_value_type,
     narrow,
+    total_size,
     total_t,
     value_t,
     widened,
@@ -268,9 +271,13 @@ cdef int fill_piece(const Job* job, Workspace* space, intp piece, id_t* columns)
         return fill_rows(job, space, first, stop, columns, <float*>values, <double*>totals)
     if job.value_type == cnp.NPY_FLOAT64:
         return fill_rows(job, space, first, stop, columns, <double*>values, <double*>totals)
+    if job.value_type == cnp.NPY_COMPLEX64:
+        return fill_rows(
+            job, space, first, stop, columns, <complex64_t*>values, <complex128_t*>totals
+        )
     if job.value_type == cnp.NPY_COMPLEX128:
         return fill_rows(
-            job, space, first, stop, columns, <double complex*>values, <double complex*>totals
+            job, space, first, stop, columns, <complex128_t*>values, <complex128_t*>totals
         )
     return fill_rows(job, space, first, stop, columns, <int64_t*>values, <int64_t*>totals)
 
@@ -299,7 +306,7 @@ def multiply(tuple left not None, tuple right not None, intp n_columns):
     """Return the canonical product of two matrices, or None if a column is out of range.
 
     Each matrix is (offsets, columns, values). Offsets are trusted, and a row's columns may repeat
-    and come in any order. All values are float32, float64, complex128 or integers of 64 bits.
+    and come in any order. All values have one dtype, which is among `value_t`.
     The cost is a step for each pair of entries that meet, and for each row and column.
     """
     cdef Job job
@@ -308,7 +315,7 @@ def multiply(tuple left not None, tuple right not None, intp n_columns):
     job.right = describe_matrix(right, n_columns)
     job.left = describe_matrix(left, job.right.n_rows)
     job.value_type = cnp.PyArray_TYPE(like)
-    job.total_size = max(8, cnp.PyArray_ITEMSIZE(like))
+    job.total_size = total_size(like)
     job.out.n_columns, job.out.has_wide_columns = n_columns, n_columns > INT32_MAX
 
     cdef intp i, n_rows = job.left.n_rows
