@@ -10,8 +10,11 @@ from sparsekit._core.docstrings import with_paragraphs
 from sparsekit._core.dtypes import FLOAT64
 from sparsekit._core.typing import Array, Mode
 from sparsekit._engine import ranking
-from sparsekit._segment.dense import arrange, documented
+from sparsekit._segment.dense import arrange, covered_axis, documented
+from sparsekit._segment.ids import read_ids
 from sparsekit._segment.segments import Segments
+from sparsekit._tensor.quantiles import segment_quantiles
+from sparsekit._tensor.scipy_interop import as_tensor, is_sparse
 from sparsekit._tensor.tensor import SparseTensor
 
 QuantileMethod: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
@@ -50,6 +53,13 @@ def _quantile(
     fill_value: Any,
     mode: Any,
 ) -> Any:
+    if is_sparse(data):
+        tensor = as_tensor(data, "data")
+        groups, ids_shape = read_ids(segment_ids, num_segments, mode)
+        axis = covered_axis(tensor.shape, ids_shape, axis)
+        return segment_quantiles(
+            tensor, groups, axis, len(ids_shape), levels, method, skipna, fill_value
+        )
     table, groups, _, shape, _ = arrange(data, segment_ids, num_segments, axis, mode)
     out = ranking.quantiles(
         table, groups, levels.reshape(-1), method, skipna=skipna, fill_value=fill_value
