@@ -1,1 +1,3 @@
-__all__: list[str] = []
+from sparsekit._tensor.tensor import diags
+
+__all__ = ["diags"]

@@ -1,107 +1,192 @@
-"""Elementwise arithmetic. Implicit zeros stay zero in products, even against NaN."""
+"""Ufuncs of tensors. Implicit zeros stay zero in products, even against NaN."""
 
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sparsekit._core.arguments import as_array, check_shape
-from sparsekit._core.dtypes import check_ordered, family
+from sparsekit._core.dtypes import BOOL, INTEGER, check_ordered, family
 from sparsekit._core.typing import Array
 from sparsekit._engine import moving
-from sparsekit._kernels.sparse.union import Union
 from sparsekit._tensor.conversion import to_dense
 from sparsekit._tensor.order import coalesce, without_repeats
-from sparsekit._tensor.pattern import Pattern, joint_ordering
-from sparsekit._tensor.storage import Storage, Tensor, check_tensor
+from sparsekit._tensor.pairing import unite, united_pattern
+from sparsekit._tensor.pattern import Pattern
+from sparsekit._tensor.scipy_interop import as_tensor, detached, is_sparse
+from sparsekit._tensor.storage import Storage, Tensor
+from sparsekit._tensor.ufuncs import Spread, evaluate, find_loop
+
+_NEED_BOTH = (np.multiply, np.logical_and, np.bitwise_and)  # zero if either operand is implicit
+_DIVISIONS = (np.true_divide, np.floor_divide, np.remainder, np.fmod, np.divmod)
 
 
-def _apply(ufunc: np.ufunc, left: Array, right: Array) -> Array:
-    """Apply `ufunc`, reusing the memory of `left`, which must be private, if it can."""
-    keeps_dtype = ufunc.resolve_dtypes((left.dtype, right.dtype, None))[-1] == left.dtype
-    return ufunc(left, right, out=left if keeps_dtype else None)
+def dense_operand(tensor: Storage, operand: Any) -> Any:
+    """Return a Python scalar as it is, lest it widen the dtype, and else an array of numbers.
 
-
-def _combine(ufunc: np.ufunc, left: Tensor, right: Tensor) -> Tensor:
-    """Apply `ufunc` where either tensor has an entry, or for a product where both have."""
-    check_shape(right, left.shape, "the second SparseTensor", "like the first")
-    family(left.dtype)
-    family(right.dtype)
-    left, right = coalesce(left), coalesce(right)
-    if left._pattern is right._pattern:
-        return left._new(left._pattern, ufunc(left._values, right._values))
-    union = Union(*joint_ordering(left._pattern, right._pattern))
-    if ufunc is np.multiply:
-        in_right, in_left = union.shared()
-        left_values, *coords = moving.compress(in_right, [left._values, *left._pattern.coords])
-        (right_values,) = moving.compress(in_left, [right._values])
-    else:
-        coords = list(map(union.place, left._pattern.coords, right._pattern.coords))
-        left_values, right_values = (
-            union.place(left._values, None),
-            union.place(None, right._values),
-        )
-    values = _apply(ufunc, left_values, right_values)
-    return left._new(Pattern.canonical(coords, left.shape, len(values)), values)
-
-
-def _dense_operand(tensor: Storage, operand: Any) -> Array:
+    The array broadcasts to the tensor, and repeats nothing along axes of stride 0.
+    """
+    if type(operand) in (int, float, complex):
+        return operand
     array = as_array(operand, "the other operand")
-    if not isinstance(operand, int):  # one past 64 bits is an object here, yet NumPy takes it
-        family(array.dtype, "the other operand")
-    family(tensor.dtype)
+    family(array.dtype, "the other operand")
     lengths = zip(array.shape[::-1], tensor.shape[::-1], strict=False)
     if array.ndim > tensor.ndim or any(m not in (1, n) for m, n in lengths):
         raise ValueError(
             f"the dense operand has shape {array.shape}; expected one that broadcasts to the "
             f"SparseTensor's {tensor.shape}"
         )
+    if 0 in array.strides:
+        return array[tuple([slice(None if stride else 1) for stride in array.strides])]
     return array
 
 
-def add(ufunc: np.ufunc, tensor: Tensor, other: Any, reflected: bool = False) -> Any:
-    """Add or subtract a tensor, which gives a tensor, or a dense array, which gives an array."""
-    if isinstance(other, Storage):
-        return _combine(ufunc, tensor, other)
-    dense = _dense_operand(tensor, other)
-    if dense.ndim == 0:
-        raise TypeError(
-            "adding a scalar to a SparseTensor would fill it; use map_values() for the stored "
-            "entries, or to_dense()"
-        )
-    return ufunc(dense, to_dense(tensor)) if reflected else ufunc(to_dense(tensor), dense)
-
-
-def scale(ufunc: np.ufunc, tensor: Tensor, other: Any) -> Any:
-    """Multiply or divide the stored entries."""
-    if isinstance(other, Storage):
-        if ufunc is not np.multiply:
-            refuse_division()
-        return _combine(ufunc, tensor, other)
-    dense = _dense_operand(tensor, other)
-    tensor = without_repeats(tensor)
+def at_entries(pattern: Pattern, dense: Any) -> Any:
+    """Return a `dense_operand` as `evaluate` takes it for the entries of a pattern."""
+    if not isinstance(dense, np.ndarray):
+        return dense
     if dense.size == 1:
-        # A Python scalar must stay one, so that it does not widen the dtype.
-        factors = other if np.isscalar(other) else dense.reshape(())
-    else:
-        first = tensor.ndim - dense.ndim
-        varying = tensor._pattern.project([first + a for a, n in enumerate(dense.shape) if n != 1])
-        factors = moving.take(dense.squeeze(), varying.by_cell().index)
-    return tensor._new(tensor._pattern, ufunc(tensor._values, factors))
+        return dense.reshape(())
+    first = len(pattern.shape) - dense.ndim
+    axes = [first + a for a, n in enumerate(dense.shape) if n != 1]
+    if len(axes) == 1:
+        return Spread(dense.reshape(-1), pattern.axes[axes[0]])
+    return moving.take(dense.squeeze(), pattern.project(axes).by_cell().index)
 
 
-def refuse_division() -> None:
+def _check_keeps_zeros(ufunc: np.ufunc, operands: list[Any], options: dict[str, Any]) -> None:
+    zeros = [np.zeros((), o.dtype) if isinstance(o, Storage) else o for o in operands]
+    with np.errstate(all="ignore"):
+        results = ufunc(*zeros, **options)
+    if not any(map(np.count_nonzero, results if ufunc.nout > 1 else [results])):
+        return
+    if ufunc in _DIVISIONS and isinstance(operands[1], Storage):
+        raise TypeError(
+            "dividing by a SparseTensor would divide by its implicit zeros; "
+            "multiply by st.map_values(lambda values: 1 / values) instead"
+        )
     raise TypeError(
-        "dividing by a SparseTensor would divide by its implicit zeros; "
-        "use map_values(np.reciprocal) and multiply"
+        f"{ufunc.__name__} is not 0 where a SparseTensor is, so it would fill the tensor; "
+        "use st.map_values() for the stored entries, or st.to_dense()"
     )
 
 
-def _extreme(ufunc: np.ufunc, a: Tensor, b: Tensor) -> Tensor:
-    for tensor, name in ((a, "a"), (b, "b")):
-        check_tensor(tensor, name)
-        check_ordered(tensor.dtype, name)
+def _tensors(like: Storage, pattern: Pattern, results: Any) -> Any:
+    if type(results) is tuple:
+        return tuple([like._new(pattern, values) for values in results])
+    return like._new(pattern, results)
+
+
+def _scaled_unmerged(ufunc: np.ufunc, tensor: Storage, operands: list[Any]) -> Array | None:
+    """Scale each entry by itself, unless that would scale the sum of repeats otherwise."""
+    if family(tensor.dtype) == BOOL:
+        return None
+    dense = [np.asarray(o) for o in operands if o is not tensor]
+    if any(o.dtype.kind == "O" or o.size > tensor.nnz or not np.isfinite(o).all() for o in dense):
+        return None
+    staged = [tensor._values if o is tensor else at_entries(tensor._pattern, o) for o in operands]
+    try:
+        with np.errstate(all="raise"):
+            values: Array = evaluate(ufunc, staged, tensor.nnz)
+    except FloatingPointError:
+        return None
+    if family(values.dtype) <= INTEGER:  # a product may wrap, which only sums of 64 bits do too
+        return values if values.itemsize == 8 else None
+    loses_digits = values.itemsize < 4 or (tensor.dtype.kind in "iu" and tensor.dtype.itemsize == 8)
+    return None if loses_digits else values
+
+
+def _map(ufunc: np.ufunc, tensor: Storage, operands: list[Any], options: dict[str, Any]) -> Any:
+    """Apply a ufunc to one tensor and any dense operands."""
+    scales = ufunc is np.multiply or (ufunc is np.divide and operands[0] is tensor)
+    if not scales:
+        _check_keeps_zeros(ufunc, operands, options)
+    if (scales or ufunc is np.negative) and not (options or tensor._pattern.is_distinct):
+        values = _scaled_unmerged(ufunc, tensor, operands)
+        if values is not None:
+            return tensor._new(tensor._pattern, values)
+    merged = without_repeats(tensor)
+    pattern = merged._pattern
+    staged = [merged._values if o is tensor else at_entries(pattern, o) for o in operands]
+    return _tensors(tensor, pattern, evaluate(ufunc, staged, pattern.nnz, **options))
+
+
+def _combine(ufunc: np.ufunc, left: Storage, right: Storage, options: dict[str, Any]) -> Any:
+    """Apply a ufunc where either tensor has an entry, or for a product where both have."""
+    check_shape(right, left.shape, "the second SparseTensor", "like the first")
+    _check_keeps_zeros(ufunc, [left, right], options)
+    are_alike = left._pattern is right._pattern
+    left, right = coalesce(left), coalesce(right)
+    pattern, values = left._pattern, [left._values, right._values]
+    if not are_alike:
+        union = unite(left._pattern, right._pattern)
+        loop = None if options else find_loop(ufunc, left.dtype, right.dtype)
+        if ufunc in _NEED_BOTH:
+            in_right, in_left = union.shared()
+            pattern, values[0] = pattern.select(in_right, left._values)
+            (values[1],) = moving.compress(in_left, [right._values])
+            if len(values[1]) != pattern.nnz:
+                raise RuntimeError("a tensor's indices were changed after it was made from them")
+        elif loop:
+            casts = [v.astype(d, copy=False) for v, d in zip(values, loop.dtypes, strict=False)]
+            result = union.combine(loop, *casts)
+            return left._new(united_pattern(union, pattern, right._pattern, len(result)), result)
+        else:
+            values = [union.place(left._values, None), union.place(None, right._values)]
+            pattern = united_pattern(union, pattern, right._pattern, len(values[0]))
+    return _tensors(left, pattern, evaluate(ufunc, values, pattern.nnz, **options))
+
+
+def apply(ufunc: np.ufunc, *inputs: Any, **options: Any) -> Any:
+    """Return `ufunc(*inputs)` as a tensor, or as an array for a sum with a dense array."""
+    operands = [as_tensor(x, "the other operand") if is_sparse(x) else x for x in inputs]
+    first, *others = tensors = [x for x in operands if isinstance(x, Storage)]
+    for tensor in tensors:
+        family(tensor.dtype)
+    if others:
+        if len(operands) > 2:
+            raise TypeError(f"{ufunc.__name__} takes one SparseTensor at most; use st.to_dense()")
+        result = _combine(ufunc, first, others[0], options)
+        if inputs[0] is first and inputs[1] is others[0]:
+            return result
+        if type(result) is tuple:
+            return tuple([detached(part, *inputs) for part in result])
+        return detached(result, *inputs)
+    operands = [x if x is first else dense_operand(first, x) for x in operands]
+    is_sum = ufunc is np.add or ufunc is np.subtract
+    if is_sum and any(x is not first and np.ndim(x) for x in operands):
+        return ufunc(*[to_dense(x) if x is first else x for x in operands], **options)
+    return _map(ufunc, first, operands, options)
+
+
+def clip(self: Tensor, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Tensor:
+    """Limit the values, after merging any repeats. Limits that exclude 0 are a `TypeError`.
+
+    Parameters
+    ----------
+    min, max : array_like, optional
+        Scalars, or arrays that broadcast to the tensor.
+
+    Examples
+    --------
+    >>> sk.SparseTensor.from_dense([-5, 0, 2, 9]).clip(-1, 3).to_dense()
+    array([-1,  0,  2,  3])
+    """
+    check_ordered(self.dtype, "values")
+    if self.dtype.kind in "iu":  # as in NumPy, a Python integer may lie beyond the dtype
+        limits = np.iinfo(self.dtype)
+        min = None if type(min) is int and min < limits.min else min
+        max = None if type(max) is int and max > limits.max else max
+    tensor = self if min is None else apply(np.maximum, self, min)
+    return tensor if max is None else apply(np.minimum, tensor, max)  # type: ignore[no-any-return]
+
+
+def _extreme(ufunc: np.ufunc, a: Any, b: Any) -> Any:
+    left, right = as_tensor(a, "a"), as_tensor(b, "b")
+    check_ordered(left.dtype, "a")
+    check_ordered(right.dtype, "b")
     with np.errstate(invalid="ignore"):  # bfloat16 warns of the NaN that it passes on
-        return _combine(ufunc, a, b)
+        return detached(_combine(ufunc, left, right, {}), a, b)
 
 
 def maximum(a: Tensor, b: Tensor) -> Tensor:
@@ -123,7 +208,7 @@ def maximum(a: Tensor, b: Tensor) -> Tensor:
     >>> sk.maximum(a, b).to_dense()
     array([0, 2, 3])
     """
-    return _extreme(np.maximum, a, b)
+    return _extreme(np.maximum, a, b)  # type: ignore[no-any-return]
 
 
 def minimum(a: Tensor, b: Tensor) -> Tensor:
@@ -145,4 +230,4 @@ def minimum(a: Tensor, b: Tensor) -> Tensor:
     >>> sk.minimum(a, b).to_dense()
     array([-1,  1,  0])
     """
-    return _extreme(np.minimum, a, b)
+    return _extreme(np.minimum, a, b)  # type: ignore[no-any-return]

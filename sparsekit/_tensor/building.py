@@ -1,4 +1,4 @@
-"""Read the arguments of SparseTensor's constructor."""
+"""Build a tensor from the arguments of its constructor, or from a pickle."""
 
 from typing import Any
 
@@ -7,10 +7,12 @@ import numpy as np
 from sparsekit._core.arguments import MAX_LENGTH, as_array, as_indices, as_shape, check_shape
 from sparsekit._core.columns import read_columns
 from sparsekit._core.typing import Array, Shape
-from sparsekit._engine import moving
+from sparsekit._engine import indexes, moving
+from sparsekit._engine.groups import Groups
 from sparsekit._kernels.order import keys
 from sparsekit._tensor.conversion import checked_axis, checked_columns
 from sparsekit._tensor.pattern import Pattern
+from sparsekit._tensor.storage import Storage, Tensor
 
 
 def _smallest_shape(columns: Any) -> Shape:
@@ -66,3 +68,24 @@ def read_entries(indices: Any, values: Any, dense_shape: Any, copy: bool) -> tup
     array = array.reshape(-1)  # a view, so that a caller's array keeps its flags
     array.setflags(False)
     return pattern, array
+
+
+def pickled(self: Storage) -> tuple[Any, ...]:
+    """Return what `pickle` needs. A compressed axis stays so, and no cache goes along."""
+    pattern = self._pattern
+    if pattern.major is None:
+        return type(self), (pattern.coords, self._values, self.shape)
+    offsets = pattern.axes[pattern.major].layout()[0]
+    parts = pattern.major, offsets, pattern.columns_besides(pattern.major)
+    return _unpickle_compressed, (type(self), *parts, self._values, self.shape)
+
+
+def _unpickle_compressed(
+    cls: type[Tensor], major: int, offsets: Array, columns: list[Array], values: Array, shape: Shape
+) -> Tensor:
+    lengths = shape[:major] + shape[major + 1 :]
+    axes = [checked_axis(c, n, "indices") for c, n in zip(columns, lengths, strict=True)]
+    axes.insert(major, Groups.from_offsets(indexes.checked_offsets(offsets, "offsets")))
+    if any(axis.length != len(values) for axis in axes):
+        raise ValueError("the pickled SparseTensor has arrays of different lengths")
+    return cls._new(Pattern(axes, len(values), [major]), values.view())

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparsekit._core.arguments import as_array
-from sparsekit._core.dtypes import fit_scalar, is_number, native
+from sparsekit._core.dtypes import INTEGER, family, fit_scalar, is_number, native
 from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, Shape
 from sparsekit._engine import indexes, moving, scattering
@@ -59,6 +59,15 @@ def from_dense(cls: type[Tensor], array: ArrayLike) -> Tensor:
     return cls._new(Pattern.of_cells(cells, dense.shape), values)
 
 
+def _has_negative_zero(values: Array) -> bool:
+    """Tell whether adding the values to zeros would change the bits of any."""
+    if family(values.dtype) <= INTEGER:
+        return False
+    parts = (values.real, values.imag) if values.dtype.kind == "c" else (values,)
+    signed = np.dtype(f"i{parts[0].itemsize}")
+    return any(part.view(signed).min(initial=0) == np.iinfo(signed).min for part in parts)
+
+
 def to_dense(self: Storage, default_value: Any = None) -> Array:
     """Return the dense array, in which repeats are summed.
 
@@ -74,6 +83,7 @@ def to_dense(self: Storage, default_value: Any = None) -> Array:
     """
     self._pattern.is_sorted()  # which also finds out whether sorted entries repeat
     is_summed = default_value is None and is_number(self.dtype) and not self._pattern.is_distinct
+    is_summed = is_summed and not _has_negative_zero(self._values)
     if is_summed:
         out = scattering.allocate_sums(self.shape, self.dtype)
     else:

@@ -11,25 +11,25 @@ from sparsekit._core.arguments import as_axis, as_integer, as_shape, check_shape
 from sparsekit._core.dtypes import index_dtype, is_number, promote
 from sparsekit._core.typing import DType
 from sparsekit._engine import moving
-from sparsekit._tensor.indexing import slice_axis
+from sparsekit._engine.groups import Groups
 from sparsekit._tensor.order import reorder
-from sparsekit._tensor.pattern import Pattern, replace_axes
+from sparsekit._tensor.pattern import Pattern, make_axis, replace_axes
+from sparsekit._tensor.scipy_interop import as_tensor, detached, is_sparse
+from sparsekit._tensor.selection import slice_axis
 from sparsekit._tensor.shaping import expand_dims, transpose
-from sparsekit._tensor.storage import Storage, Tensor, check_tensor
+from sparsekit._tensor.storage import Tensor
 from sparsekit._tensor.values import astype
 
 _MAX_SCANS = 16  # with more parts than this, sorting once beats a pass for each
 
 
-def _read_tensors(tensors: Iterable[Tensor]) -> list[Tensor]:
-    if isinstance(tensors, Storage) or not isinstance(tensors, Iterable):
+def _read_tensors(tensors: Iterable[Any]) -> list[Any]:
+    if is_sparse(tensors) or not isinstance(tensors, Iterable):
         raise TypeError(f"tensors is a {type(tensors).__name__}; expected a list of SparseTensors")
     parts = list(tensors)
     if not parts:
         raise ValueError("tensors is empty; expected at least one SparseTensor")
-    for number, part in enumerate(parts):
-        check_tensor(part, f"tensors[{number}]")
-    return parts
+    return [as_tensor(part, f"tensors[{number}]") for number, part in enumerate(parts)]
 
 
 def _promoted(tensor: Tensor, dtype: DType) -> Tensor:
@@ -39,6 +39,18 @@ def _promoted(tensor: Tensor, dtype: DType) -> Tensor:
     if tensor.dtype == bool or is_number(tensor.dtype) != is_number(dtype):
         return astype(tensor, dtype)
     return tensor._new(tensor._pattern, tensor._values.astype(dtype))
+
+
+def _joined_axis(patterns: list[Pattern], axis: int, starts: list[int]) -> Groups:
+    """Number the parts' indices on from `starts`. If all are compressed, so is the result."""
+    firsts = [0, *itertools.accumulate(p.nnz for p in patterns)]
+    if all(p.major == axis for p in patterns):
+        ends = [p.axes[axis].layout()[0][1:] + firsts[at] for at, p in enumerate(patterns)]
+        return Groups.from_offsets(np.concatenate([np.zeros(1, np.intp), *ends]))
+    column = moving.concatenate([p.column(axis) for p in patterns], index_dtype(starts[-1]))
+    for at in range(1, len(patterns)):
+        column[firsts[at] : firsts[at + 1]] += starts[at]
+    return make_axis(column, starts[-1])
 
 
 def concat(tensors: Iterable[Tensor], axis: int = 0) -> Tensor:
@@ -61,7 +73,7 @@ def concat(tensors: Iterable[Tensor], axis: int = 0) -> Tensor:
     array([[1, 0, 1, 0],
            [0, 1, 0, 1]])
     """
-    parts = _read_tensors(tensors)
+    parts: list[Tensor] = _read_tensors(tensors)
     first = parts[0]
     axis = as_axis(axis, first.ndim)
     for number, part in enumerate(parts):
@@ -78,20 +90,16 @@ def concat(tensors: Iterable[Tensor], axis: int = 0) -> Tensor:
     shape = as_shape(replace_axes(first.shape, axis, 1, starts[-1]), "the joined shape")
 
     patterns = [part._pattern for part in parts]
-    coords = [
-        moving.concatenate(columns, index_dtype(length))
-        for length, *columns in zip(shape, *[p.coords for p in patterns], strict=True)
+    columns = [p.columns_besides(axis) for p in patterns]
+    axes = [
+        make_axis(moving.concatenate(pieces, index_dtype(length)), length)
+        for length, *pieces in zip(shape[:axis] + shape[axis + 1 :], *columns, strict=True)
     ]
-    nnz = 0
-    for start, part in zip(starts, parts, strict=False):
-        if start:
-            coords[axis][nnz : nnz + part.nnz] += start
-        nnz += part.nnz
+    axes.insert(axis, _joined_axis(patterns, axis, starts))
     are_sorted = all(p.is_sorted() for p in patterns)
     is_distinct = all(p.is_distinct for p in patterns) or None
-    pattern = Pattern.of(
-        coords, shape, nnz, range(len(shape) * (are_sorted and not axis)), is_distinct
-    )
+    sorted_by = range(len(shape) * (are_sorted and not axis))
+    pattern = Pattern(axes, axes[axis].length, sorted_by, is_distinct)
     if are_sorted:
         pattern.n_unsorted = axis
     return first._new(pattern, moving.concatenate([part._values for part in parts], dtype))
@@ -116,7 +124,7 @@ def stack(tensors: Iterable[Tensor], axis: int = 0) -> Tensor:
     >>> sk.stack([sk.eye(2), sk.eye(2), sk.eye(2)]).shape
     (3, 2, 2)
     """
-    parts = _read_tensors(tensors)
+    parts: list[Tensor] = _read_tensors(tensors)
     axis = as_axis(axis, parts[0].ndim + 1)
     for number, part in enumerate(parts):
         check_shape(part, parts[0].shape, f"tensors[{number}]", "like the first")
@@ -154,11 +162,14 @@ def split(st: Tensor, sections: int | Sequence[int], axis: int = 0) -> list[Tens
     >>> [part.shape for part in sk.split(sk.eye(5), 2)]
     [(3, 5), (2, 5)]
     """
-    check_tensor(st, "st")
-    axis = as_axis(axis, st.ndim)
-    cuts = _cuts(sections, st.shape[axis])
-    if len(cuts) > _MAX_SCANS and not st._pattern.is_sorted_along(axis):
-        axes = [axis, *[a for a in range(st.ndim) if a != axis]]
-        st = transpose(reorder(transpose(st, axes)), np.argsort(axes).tolist())
-    whole = range(st.shape[axis])
-    return [slice_axis(st, axis, whole[start:stop]) for start, stop in itertools.pairwise(cuts)]
+    tensor: Any = as_tensor(st, "st")
+    axis = as_axis(axis, tensor.ndim)
+    cuts = _cuts(sections, tensor.shape[axis])
+    if len(cuts) > _MAX_SCANS and tensor._pattern.offsets(axis) is None:
+        axes = [axis, *[a for a in range(tensor.ndim) if a != axis]]
+        tensor = transpose(reorder(transpose(tensor, axes)), np.argsort(axes).tolist())
+    whole = range(tensor.shape[axis])
+    return [
+        detached(slice_axis(tensor, axis, whole[start:stop]), st)
+        for start, stop in itertools.pairwise(cuts)
+    ]

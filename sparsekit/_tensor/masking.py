@@ -1,16 +1,23 @@
 """Keep some of a tensor's entries, in their order."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sparsekit._core.arguments import as_axis, as_mask, check_shape
-from sparsekit._core.dtypes import index_dtype
+from sparsekit._core.dtypes import index_dtype, is_number
 from sparsekit._core.typing import Array
 from sparsekit._engine import moving
+from sparsekit._engine.groups import Groups
 from sparsekit._kernels.move import compressing
+from sparsekit._tensor import selection, ufuncs
 from sparsekit._tensor.conversion import is_nonzero
-from sparsekit._tensor.pattern import MIN_RUN, Pattern, make_axis, replace_axes
-from sparsekit._tensor.storage import Tensor
+from sparsekit._tensor.lookup import find, values_at
+from sparsekit._tensor.order import coalesce
+from sparsekit._tensor.pattern import Pattern, make_axis, replace_axes
+from sparsekit._tensor.scipy_interop import as_tensor, is_sparse
+from sparsekit._tensor.storage import Storage, Tensor
 
 
 def retain(self: Tensor, keep: ArrayLike) -> Tensor:
@@ -29,8 +36,7 @@ def retain(self: Tensor, keep: ArrayLike) -> Tensor:
     """
     flags = as_mask(keep, "keep")
     check_shape(flags, (self.nnz,), "keep", "a flag for each stored entry")
-    values, *coords = moving.compress(flags, [self._values, *self._pattern.coords])
-    return self._new(self._pattern.subset(coords, len(values)), values)
+    return self._new(*self._pattern.select(flags, self._values))
 
 
 def eliminate_zeros(self: Tensor) -> Tensor:
@@ -43,51 +49,81 @@ def eliminate_zeros(self: Tensor) -> Tensor:
     >>> sk.SparseTensor([[0], [1]], [0, 3], (2,)).eliminate_zeros().nnz
     1
     """
-    return retain(self, is_nonzero(self._values))
-
-
-def copy_runs(
-    tensor: Tensor,
-    axis: int,
-    starts: Array,
-    stops: Array,
-    labels: Array,
-    order: Array | None = None,
-) -> tuple[list[Array], Array]:
-    """Return the coordinates and values of runs of entries, with a label along `axis` for each.
-
-    The runs are stretches of `order`, or of the entries themselves without one.
-    """
-    offsets = moving.offsets_of(stops - starts)
-    columns = [tensor._values, *tensor._pattern.coords]
-    del columns[1 + axis]
-    if order is None:
-        values, *coords = moving.join_ranges(starts, offsets, columns, tensor.nnz)
+    values = self._values
+    if values.dtype != bool and is_number(values.dtype):
+        keep = ufuncs.evaluate(np.not_equal, [values, values.dtype.type(0)], self.nnz)
     else:
-        (chosen,) = moving.join_ranges(starts, offsets, [order], tensor.nnz)
-        values, *coords = [moving.take_rows(column, chosen) for column in columns]
-    coords.insert(axis, compressing.repeat(labels, offsets))
-    return coords, values
+        keep = is_nonzero(values)
+    return self._new(*self._pattern.select(keep, values))
 
 
-def _mask_runs(tensor: Tensor, mask: Array, axis: int, compact: bool) -> Tensor:
-    offsets, _ = tensor._pattern.axes[axis].layout()
-    starts, stops, kept = moving.compress(mask, [offsets[:-1], offsets[1:], None])
-    length = len(kept) if compact else len(mask)
-    labels = (np.arange(length) if compact else kept).astype(index_dtype(length))
-    coords, values = copy_runs(tensor, axis, starts, stops, labels)
-    shape = replace_axes(tensor.shape, axis, 1, length)
-    return tensor._new(tensor._pattern.subset(coords, len(values), shape), values)
+def _mask_lines(tensor: Tensor, flags: Array, axis: int, compact: bool) -> Tensor:
+    """Copy whole lines of a sorted axis."""
+    (kept,) = flags.nonzero()
+    if compact:
+        return selection.take_lines(tensor, axis, kept)
+    picked = selection.take_lines(tensor, axis, kept, is_compressed=True)
+    bounds = np.concatenate(([0], kept + 1, [len(flags) + 1]), dtype=np.intp)
+    offsets = compressing.repeat(picked._pattern.axes[axis].layout()[0], bounds)
+    return tensor._new(
+        picked._pattern.with_axis(axis, Groups.from_offsets(offsets)), picked._values
+    )
 
 
-def boolean_mask(self: Tensor, mask: ArrayLike, axis: int = 0, *, compact: bool = False) -> Tensor:
+def _collapsed(tensor: Tensor, covered: range, labels: Array, length: int) -> Tensor:
+    """Replace some axes by one, whose `labels` are in their row-major order."""
+    old = tensor._pattern
+    axes = replace_axes(old.axes, covered.start, len(covered), make_axis(labels, length))
+    sorted_by = range(len(axes) * old.is_known_sorted)
+    return tensor._new(Pattern(axes, old.nnz, sorted_by, old.is_distinct), tensor._values)
+
+
+def _mask_by_array(tensor: Tensor, flags: Array, covered: range, compact: bool) -> Tensor:
+    if len(covered) == 1 and tensor._pattern.offsets(covered.start) is not None:
+        return _mask_lines(tensor, flags, covered.start, compact)
+    if len(covered) == 1 and compact:
+        return selection.relabel(tensor, covered.start, flags.nonzero()[0], is_rising=True)
+    if compact:
+        flags = flags.copy()  # read twice, so it must not change in between
+    kept = retain(tensor, moving.take(flags, tensor._pattern.project(covered).by_cell().index))
+    if not compact:
+        return kept
+    numbers = np.cumsum(flags, dtype=index_dtype(flags.size + 1))
+    length = int(numbers[-1]) if flags.size else 0
+    numbers -= 1
+    cells = kept._pattern.project(covered).by_cell().index
+    return _collapsed(kept, covered, moving.take(numbers.reshape(flags.shape), cells), length)
+
+
+def _mask_by_tensor(tensor: Tensor, mask: Storage, covered: range, compact: bool) -> Tensor:
+    kept = retain(tensor, values_at(mask, tensor._pattern.project(covered)))
+    if not compact:
+        return kept
+    chosen = eliminate_zeros(coalesce(mask))._pattern
+    labels, _ = find(chosen, kept._pattern.project(covered).coords)
+    return _collapsed(kept, covered, labels, chosen.nnz)
+
+
+def read_mask(mask: Any, name: str) -> Any:
+    """Return a contiguous bool array, or a bool tensor."""
+    if not is_sparse(mask):
+        return as_mask(mask, name)
+    tensor = as_tensor(mask, name)
+    if tensor.dtype != bool:
+        raise TypeError(f"{name} has dtype {tensor.dtype}; expected bool, such as {name} != 0")
+    return tensor
+
+
+def boolean_mask(
+    self: Tensor, mask: ArrayLike | Storage, axis: int = 0, *, compact: bool = False
+) -> Tensor:
     """Keep the entries whose index along `axis` is True in `mask`; shape and numbering stay.
 
     The time is linear in `nnz` and the size of the mask, and the entries keep their order.
 
     Parameters
     ----------
-    mask : array_like of bool
+    mask : array_like or SparseTensor of bool
         An n-D mask covers that many axes from `axis` on, and must match their lengths.
     axis : int
         The first axis that the mask covers.
@@ -103,24 +139,12 @@ def boolean_mask(self: Tensor, mask: ArrayLike, axis: int = 0, *, compact: bool 
     >>> st.boolean_mask([False, False, True, True], compact=True).to_dense()
     array([[0, 3, 0],
            [0, 0, 0]])
+    >>> st.boolean_mask(st > 1).values
+    array([2, 3])
     """
-    flags, axis = as_mask(mask, "mask"), as_axis(axis, self.ndim)
-    n_axes = max(flags.ndim, 1)
-    check_shape(flags, self.shape[axis : axis + n_axes], "mask", f"the shape from axis {axis} on")
-    if n_axes == 1 and self.nnz >= MIN_RUN * len(flags) and self._pattern.is_sorted_along(axis):
-        return _mask_runs(self, flags, axis, compact)
-
-    covered = range(axis, axis + n_axes)
-    if compact:
-        flags = flags.copy()  # read twice, so it must not change in between
-    tensor = retain(self, moving.take(flags, self._pattern.project(covered).by_cell().index))
-    if not compact:
-        return tensor
-    old = tensor._pattern
-    numbers = np.cumsum(flags, dtype=index_dtype(flags.size + 1))
-    length = int(numbers[-1]) if flags.size else 0
-    numbers -= 1
-    renumbered = moving.take(numbers.reshape(flags.shape), old.project(covered).by_cell().index)
-    axes = replace_axes(old.axes, axis, n_axes, make_axis(renumbered, length))
-    sorted_by = old.sorted_by if n_axes == 1 else range(len(axes) * old.is_known_sorted)
-    return self._new(Pattern(axes, old.nnz, sorted_by, old.is_distinct), tensor._values)
+    flags, axis = read_mask(mask, "mask"), as_axis(axis, self.ndim)
+    covered = range(axis, axis + max(flags.ndim, 1))
+    check_shape(flags, self.shape[axis : covered.stop], "mask", f"the shape from axis {axis} on")
+    if isinstance(flags, Storage):
+        return _mask_by_tensor(self, flags, covered, compact)
+    return _mask_by_array(self, flags, covered, compact)

@@ -7,14 +7,18 @@ import numpy as np
 from sparsekit._core.arguments import check_choice
 from sparsekit._core.dtypes import INT64, check_ordered, is_number, mean_dtype
 from sparsekit._core.typing import Array
-from sparsekit._engine import indexes, moving, reducing, scattering
+from sparsekit._engine import indexes, moving, reducing, reductions, scattering
 from sparsekit._engine.groups import Groups
 from sparsekit._kernels.access.index import Index
-from sparsekit._kernels.order import keys
-from sparsekit._tensor.pattern import Pattern
+from sparsekit._kernels.runtime.scratch import empty
 from sparsekit._tensor.storage import Storage, Tensor
 
 Merge = Literal["sum", "mean", "min", "max", "first", "last"]
+
+
+def _compressed(tensor: Tensor) -> Tensor:
+    pattern = tensor._pattern.compressed()
+    return tensor if pattern is tensor._pattern else tensor._new(pattern, tensor._values)
 
 
 def reorder(self: Tensor) -> Tensor:
@@ -26,7 +30,7 @@ def reorder(self: Tensor) -> Tensor:
     array([2, 1, 3])
     """
     pattern, values = self._pattern.sort(self._values)
-    return self if values is None else self._new(pattern, values)
+    return _compressed(self) if values is None else self._new(pattern, values)
 
 
 def _merge_values(values: Array, groups: Groups, reduce: str) -> Array:
@@ -37,7 +41,7 @@ def _merge_values(values: Array, groups: Groups, reduce: str) -> Array:
                 f"the tensor has repeated coordinates, and {values.dtype} values have no {reduce}; "
                 "use coalesce('first') or coalesce('last') to choose among them"
             )
-        return reducing.reduce(reduce, values, groups, values.dtype)
+        return reducing.reduce(reductions.BY_NAME[reduce], values, groups, values.dtype)
     offsets, order = groups.layout()
     if has_repeats:
         chosen = offsets[:-1] if reduce == "first" else offsets[1:] - 1
@@ -50,13 +54,14 @@ def _sum_sorted(tensor: Tensor) -> Tensor:
     old = tensor._pattern
     if old.is_distinct:
         return tensor
-    is_first = np.empty(old.nnz, bool)
-    keys.mark_changes(old.ordering(), is_first)
-    values, *coords = moving.compress(is_first, [tensor._values, *old.coords])
-    repeats, slots = moving.compress(~is_first, [tensor._values, None])
+    is_first = empty(old.nnz, bool)
+    old.scan(is_first)
+    pattern, values = old.select(is_first, tensor._values)
+    repeats, slots = moving.compress(np.logical_not(is_first, out=is_first), [tensor._values, None])
     slots -= np.arange(1, len(slots) + 1)
-    scattering.merge(values, "sum", Index(slots, values.shape), repeats)
-    return tensor._new(Pattern.canonical(coords, old.shape, len(values)), values)
+    scattering.merge(values, reductions.SUM, Index(slots, values.shape), repeats)
+    pattern.is_distinct = True
+    return tensor._new(pattern.compressed(), values)
 
 
 def coalesce(self: Tensor, reduce: Merge = "sum", *, return_inverse: bool = False) -> Any:
@@ -87,6 +92,7 @@ def coalesce(self: Tensor, reduce: Merge = "sum", *, return_inverse: bool = Fals
     elif reduce in ("min", "max") and is_number(self.dtype):
         check_ordered(self.dtype, "values")
     if tensor._pattern.is_canonical():
+        tensor = _compressed(tensor)
         return (tensor, np.arange(self.nnz, dtype=INT64)) if return_inverse else tensor
     if (
         reduce == "sum"

@@ -25,10 +25,9 @@ from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.move import compressing
 from sparsekit._kernels.order import keys
 from sparsekit._kernels.sparse import lines
+from sparsekit._tensor import sorting
 
 Item = TypeVar("Item")
-
-MIN_RUN = 4  # entries per index from which copying whole runs beats handling each entry
 
 
 def make_axis(coordinates: Array, length: int) -> Groups:
@@ -133,7 +132,9 @@ class Pattern:
     def offsets(self, axis: int) -> Array | None:
         """Return the offsets of the lines along an axis, if it is compressed or could well be."""
         groups = self.axes[axis]
-        if axis == self.major or (suits_offsets(groups.size, self.nnz) and groups.is_sorted()):
+        if axis == self.major or (
+            self.major is None and suits_offsets(groups.size, self.nnz) and groups.is_sorted()
+        ):
             return groups.layout()[0]
         return None
 
@@ -195,10 +196,30 @@ class Pattern:
             and all(map(np.array_equal, self.coords, other.coords))
         )
 
-    def subset(self, coords: Iterable[Array], nnz: int, shape: Shape | None = None) -> "Pattern":
-        """Return the pattern of some entries in their order, renumbered only so as to keep it."""
-        shape = self.shape if shape is None else shape
-        return Pattern.of(coords, shape, nnz, self.sorted_by, self.is_distinct or None)
+    def subset(self, columns: Iterable[Array], offsets: Array | None, nnz: int) -> "Pattern":
+        """Return some of the entries in their order, given the parts of the axes in this form."""
+        rest = iter(columns)
+        axes = [make_axis(next(rest), axis.size) for axis in self.axes if axis.has_index]
+        if offsets is not None and self.major is not None:
+            axes.insert(self.major, Groups.from_offsets(offsets))
+        return Pattern(axes, nnz, self.sorted_by, self.is_distinct or None)
+
+    def select(self, keep: Array, values: Array) -> tuple["Pattern", Array]:
+        """Return the entries that the contiguous `keep` flags, and their items of `values`."""
+        values, *columns = moving.compress(keep, [values, *self.columns_besides(self.major)])
+        offsets = None
+        if self.major is not None:
+            offsets = lines.kept_offsets(self.axes[self.major].layout()[0], keep)
+            if offsets[-1] != len(values):
+                raise RuntimeError("the mask changed while it was being applied")
+        return self.subset(columns, offsets, len(values)), values
+
+    def with_axis(self, axis: int, new: Groups, keeps_order: bool = True) -> "Pattern":
+        """Return the entries with an axis renumbered, such that distinct indices stay so."""
+        sorted_by = self.sorted_by
+        if not keeps_order and axis in sorted_by:
+            sorted_by = sorted_by[: sorted_by.index(axis)]
+        return Pattern(replace_axes(self.axes, axis, 1, new), self.nnz, sorted_by, self.is_distinct)
 
     def project(self, axes: Iterable[int]) -> "Pattern":
         """Return the same entries with only these axes, in this order. No data moves."""
@@ -214,10 +235,6 @@ class Pattern:
         loses_nothing = all(n == 1 or axis in axes for axis, n in enumerate(self.shape))
         is_distinct = self.is_distinct if loses_nothing else None
         return Pattern([self.axes[axis] for axis in axes], self.nnz, sorted_by, is_distinct)
-
-    def ordering(self) -> Index:
-        """Return an index whose keys compare as the coordinates do."""
-        return indexes.ordering_index(self.coords, self.shape, self.nnz)
 
     def is_small(self) -> bool:
         """Tell whether an array with an item per cell costs about as much as the entries."""
@@ -235,37 +252,21 @@ class Pattern:
         """
         if self.is_sorted():
             return self, None
-        if self.n_unsorted == 1 < len(self.axes) and self.nnz >= MIN_RUN * self.shape[0]:
-            return self._sort_runs(payload)
-        # With lengths that are powers of two, keys come apart by shifts, and the bits of axes that
-        # are in order already need no sorting.
-        bits = [(n - 1).bit_length() for n in self.shape]
-        carried = payload if sum(bits) < 63 and indexes.can_carry(payload) else None
-        if sum(bits) < 63:
-            limits = (self.shape[0], *[1 << n for n in bits[1:]])
-            index = indexes.cell_index(self.coords, limits, self.nnz)
-            cells, order = indexes.sort(index, carried, sum(bits[self._first_sorted_axis() :]))
-            coords, status = indexes.unflatten(Index(cells, (index.size,)), limits)
-            self.is_distinct = not status & keys.HAS_REPEATS
+        ndim, n_unsorted, is_distinct = len(self.axes), self._first_sorted_axis(), self.is_distinct
+        needs_only_rows = n_unsorted == 1 < ndim and suits_offsets(self.shape[0], self.nnz)
+        if needs_only_rows and self.n_unsorted == 1:
+            coords, moved = sorting.by_runs(self.coords, self.shape[0], payload)
+            pattern = Pattern.of(coords, self.shape, self.nnz, range(ndim), is_distinct)
+        elif needs_only_rows and ndim == 2 and max(self.shape) < 2**31:
+            offsets, columns, moved = sorting.by_transposing(*self.axes, payload)
+            axes = Groups.from_offsets(offsets), make_axis(columns, self.shape[1])
+            pattern = Pattern(axes, self.nnz, range(ndim), is_distinct)
         else:
-            index = self.ordering()
-            cells, order = indexes.sort(index)
-            coords = tuple([moving.take_rows(column, order) for column in self.coords])
-            self.is_distinct = not keys.scan(Index(cells, (index.size,))) & keys.HAS_REPEATS
-        if payload is not None and carried is None:
-            order = moving.take_rows(payload, order)
-        ndim = len(self.axes)
-        return Pattern.of(coords, self.shape, self.nnz, range(ndim), self.is_distinct), order
-
-    def _sort_runs(self, payload: Array | None) -> tuple["Pattern", Array]:
-        """Sort by the first axis alone, moving each run of one coordinate as a whole."""
-        offsets, (heads,) = indexes.runs(self.axes[0].index, self.coords[0])
-        _, order = indexes.sort(Index(heads, self.shape[:1]))
-        starts, lengths = [moving.take_rows(part, order) for part in (offsets, np.diff(offsets))]
-        *coords, moved = moving.join_ranges(
-            starts, moving.offsets_of(lengths), [*self.coords, payload], self.nnz
-        )
-        return Pattern.of(coords, self.shape, self.nnz, range(len(coords)), self.is_distinct), moved
+            coords, moved, found = sorting.by_keys(self.coords, self.shape, n_unsorted, payload)
+            pattern = Pattern.of(coords, self.shape, self.nnz, range(ndim), found)
+        pattern = pattern.compressed()
+        self.is_distinct = pattern.is_canonical()
+        return pattern, moved
 
     def _first_sorted_axis(self) -> int:
         """Return k such that a stable sort by the first k axes gives row-major order."""
@@ -287,20 +288,13 @@ class Pattern:
             return Pattern.of_cells(cells, self.shape), groups
         pattern, order = self.sort()
         if pattern.is_distinct:
-            return pattern, Groups.from_offsets(np.arange(self.nnz + 1), order)
-        offsets, coords = indexes.runs(pattern.ordering(), *pattern.coords)
-        merged = Pattern.canonical(coords, self.shape, len(offsets) - 1)
-        return merged, Groups.from_offsets(offsets, order)
-
-
-def joint_ordering(first: Pattern, second: Pattern) -> tuple[Index, Index]:
-    """Return indexes for two patterns of one shape, whose keys compare across both."""
-    if indexes.fits_one_key(first.shape):
-        return first.ordering(), second.ordering()
-    coords = [np.concatenate(pair) for pair in zip(first.coords, second.coords, strict=True)]
-    both = indexes.ordering_index(coords, first.shape, first.nnz + second.nnz)
-    ranks = both.columns
-    return Index(ranks[: first.nnz], both.limits), Index(ranks[first.nnz :], both.limits)
+            return pattern.compressed(), Groups.from_offsets(np.arange(self.nnz + 1), order)
+        is_first = np.ones(self.nnz + 1, bool)
+        pattern.scan(is_first)
+        (offsets,) = moving.compress(is_first, [None])
+        merged, _ = pattern.select(is_first[:-1], is_first[:-1])
+        merged.is_distinct = True
+        return merged.compressed(), Groups.from_offsets(offsets, order)
 
 
 def replace_axes(items: Sequence[Item], axis: int, n_axes: int, new: Item) -> tuple[Item, ...]:

@@ -1,32 +1,38 @@
 """Give a tensor's entries, in their order, other coordinates."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from sparsekit._core.arguments import as_axes, as_integer, as_sequence, as_shape
 from sparsekit._core.dtypes import INT64
-from sparsekit._core.typing import Array, Shape
+from sparsekit._core.typing import Shape
 from sparsekit._engine import indexes
+from sparsekit._engine.groups import Groups
+from sparsekit._kernels.order import keys
+from sparsekit._kernels.sparse import reshaping
 from sparsekit._tensor.pattern import Pattern, make_axis
 from sparsekit._tensor.storage import Tensor
 
 
-def transpose(self: Tensor, axes: Sequence[int] | None = None) -> Tensor:
+def transpose(self: Tensor, axes: int | Sequence[int] | None = None, *more: int) -> Tensor:
     """Permute the axes. No data moves, and the entries keep their order.
 
     Parameters
     ----------
     axes : sequence of int, optional
         The old axis for each new one. By default they are reversed.
+    *more : int
+        The axes may also be separate arguments.
 
     Examples
     --------
     >>> sk.SparseTensor([[0, 1, 2]], [7], (2, 3, 4)).transpose((2, 0, 1)).indices
     array([[2, 0, 1]])
     """
+    axes = (axes, *more) if more else axes  # type: ignore[assignment]
     order = range(self.ndim)[::-1] if axes is None else as_axes(axes, self.ndim, "axes")
     if len(order) != self.ndim:
         raise ValueError(f"axes is {axes!r}; expected each of the {self.ndim} axes once")
@@ -50,7 +56,9 @@ def _matching_spans(old: Shape, new: Shape) -> Iterator[tuple[slice, slice]]:
     old_start = new_start = i = j = 0
     while i < len(old) or j < len(new):
         old_size, new_size = math.prod(old[old_start:i]), math.prod(new[new_start:j])
-        if j == len(new) or (i < len(old) and old_size <= new_size):
+        if (i, j) == (old_start, new_start) and new[j : j + 1] == (1,) != old[i : i + 1]:
+            j += 1  # a new axis of length 1 leaves its neighbours as they are
+        elif j == len(new) or (i < len(old) and old_size <= new_size):
             i += 1
         else:
             j += 1
@@ -59,44 +67,45 @@ def _matching_spans(old: Shape, new: Shape) -> Iterator[tuple[slice, slice]]:
             old_start, new_start = i, j
 
 
-def _recast(coords: Sequence[Array], old: Shape, new: Shape, nnz: int) -> Sequence[Array]:
+def _recast(pattern: Pattern, span: slice, new: Shape) -> Iterable[Groups]:
+    old = pattern.shape[span]
     if old == new:
-        return coords
+        return pattern.axes[span]
+    if not new:
+        return ()
+    coords = [pattern.column(axis) for axis in range(span.start, span.stop)]
     if indexes.fits_one_key(old):
-        return indexes.unflatten(indexes.cell_index(coords, old, nnz), new)[0]
-    # Flat positions past 2**63 need Python's integers.
-    cells = np.zeros(nnz, object)
-    for column, length in zip(coords, old, strict=True):
-        cells = cells * length + column.astype(object)
-    recast = []
-    for length in reversed(new):
-        recast.append((cells % length).astype(INT64))
-        cells //= length
-    return recast[::-1]
+        recast, _ = indexes.unflatten(indexes.cell_index(coords, old, pattern.nnz), new)
+        return map(make_axis, recast, new)
+    return map(make_axis, reshaping.recast(coords, old, new, pattern.nnz), new)
 
 
-def reshape(self: Tensor, shape: int | Sequence[int]) -> Tensor:
+def reshape(self: Tensor, shape: int | Sequence[int], *more: int) -> Tensor:
     """Give the cells another shape, in row-major order. The entries keep their order.
 
     Parameters
     ----------
     shape : int or tuple of int
         One length may be -1, to be worked out.
+    *more : int
+        The lengths may also be separate arguments.
 
     Examples
     --------
     >>> sk.SparseTensor([[1, 2]], [7], (2, 3)).reshape((-1, 2)).indices
     array([[2, 1]])
     """
-    old, new = self._pattern, _complete_shape(shape, self.shape)
-    coords: list[Array] = []
+    old, new = self._pattern, _complete_shape((shape, *more) if more else shape, self.shape)
+    if new == old.shape:
+        return self
     if not old.nnz:
-        coords += [np.empty(0, INT64) for _ in new]
-    else:
-        for before, after in _matching_spans(old.shape, new):
-            coords += _recast(old.coords[before], old.shape[before], new[after], old.nnz)
-    sorted_by = range(len(new) * old.is_known_sorted)
-    return self._new(Pattern.of(coords, new, old.nnz, sorted_by, old.is_distinct), self._values)
+        return self._new(Pattern.of([np.empty(0, INT64) for _ in new], new, 0), self._values)
+    axes: list[Groups] = []
+    for before, after in _matching_spans(old.shape, new):
+        axes += _recast(old, before, new[after])
+    stays_compressed = old.major == 0 and old.is_sorted()
+    pattern = Pattern(axes, old.nnz, range(len(new) * old.is_known_sorted), old.is_distinct)
+    return self._new(pattern.compressed() if stays_compressed else pattern, self._values)
 
 
 def expand_dims(self: Tensor, axis: int | Sequence[int]) -> Tensor:
@@ -152,9 +161,10 @@ def reset_shape(self: Tensor, shape: Sequence[int] | None = None) -> Tensor:
     (2, 3)
     """
     old = self._pattern
-    smallest = tuple([int(column.max(initial=-1)) + 1 for column in old.coords])
+    coords = old.coords
+    smallest = tuple([keys.largest(column) + 1 for column in coords])
     new = smallest if shape is None else as_shape(shape, "shape")
     if len(new) != self.ndim or any(n < least for n, least in zip(new, smallest, strict=True)):
         raise ValueError(f"shape is {new}; expected at least {smallest}, to hold every entry")
-    axes = map(make_axis, old.coords, new)
-    return self._new(Pattern(axes, old.nnz, old.sorted_by, old.is_distinct), self._values)
+    pattern = Pattern.of(coords, new, old.nnz, old.sorted_by, old.is_distinct)
+    return self._new(pattern.compressed() if old.major == 0 else pattern, self._values)

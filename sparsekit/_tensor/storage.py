@@ -1,12 +1,13 @@
 """What a SparseTensor holds. The operations are written against this base."""
 
 import math
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
 from sparsekit._core.dtypes import index_dtype
 from sparsekit._core.typing import Array, DType, Shape
+from sparsekit._kernels.runtime.scratch import empty
 from sparsekit._tensor.pattern import Pattern
 
 
@@ -37,7 +38,7 @@ class Storage:
         """The coordinates as read-only int64 of shape (nnz, ndim), built on first use."""
         pattern = self._pattern
         if pattern.indices is None:
-            indices = np.empty((self.nnz, self.ndim), np.int64)
+            indices = empty((self.nnz, self.ndim), np.int64)
             for axis in range(self.ndim):
                 indices[:, axis] = pattern.column(axis)
             pattern.indices = indices
@@ -101,11 +102,3 @@ class Storage:
 
 
 Tensor = TypeVar("Tensor", bound=Storage)
-
-
-def check_tensor(value: Any, name: str) -> None:
-    if not isinstance(value, Storage):
-        raise TypeError(
-            f"{name} is a {type(value).__name__}; expected a SparseTensor. "
-            "See SparseTensor.from_dense() and SparseTensor.from_scipy()"
-        )

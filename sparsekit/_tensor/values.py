@@ -1,14 +1,23 @@
 """Change a tensor's values and keep its coordinates."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from sparsekit._core.arguments import as_array, as_axis, as_dtype, check_callable, check_shape
-from sparsekit._core.dtypes import check_ordered, mean_dtype, native
+from sparsekit._core.arguments import (
+    as_array,
+    as_axis,
+    as_dtype,
+    as_integer,
+    check_callable,
+    check_shape,
+)
+from sparsekit._core.dtypes import COMPLEX, check_ordered, family, mean_dtype, native
 from sparsekit._core.typing import Array
 from sparsekit._engine import moving, statistics
+from sparsekit._tensor import ufuncs
 from sparsekit._tensor.order import without_repeats
 from sparsekit._tensor.storage import Tensor
 
@@ -55,13 +64,17 @@ def map_values(self: Tensor, fn: Callable[[Array], ArrayLike]) -> Tensor:
     return self._new(tensor._pattern, values)
 
 
-def astype(self: Tensor, dtype: DTypeLike) -> Tensor:
+def astype(self: Tensor, dtype: DTypeLike, *, casting: Any = "unsafe", copy: bool = True) -> Tensor:
     """Cast the stored values as NumPy does, after merging any repeats.
 
     Parameters
     ----------
     dtype : dtype
         The new dtype.
+    casting : str
+        Which casts are allowed, as in `numpy.ndarray.astype`.
+    copy : bool
+        Has no effect, since a tensor never changes. NumPy's callers pass it.
 
     Examples
     --------
@@ -69,7 +82,52 @@ def astype(self: Tensor, dtype: DTypeLike) -> Tensor:
     array([1, 0])
     """
     tensor = without_repeats(self)
-    return self._new(tensor._pattern, tensor._values.astype(native(as_dtype(dtype)), copy=False))
+    values = tensor._values.astype(native(as_dtype(dtype)), casting=casting, copy=False)
+    return self._new(tensor._pattern, values)
+
+
+def real(self: Tensor) -> Tensor:
+    """The real parts."""
+    if self.dtype.kind != "c":
+        return self
+    return self._new(self._pattern, moving.copy(self._values.real))
+
+
+def imag(self: Tensor) -> Tensor:
+    """The imaginary parts, at the same coordinates."""
+    family(self.dtype)
+    return self._new(self._pattern, moving.copy(self._values.imag))
+
+
+def conj(self: Tensor) -> Tensor:
+    """Return the complex conjugate.
+
+    Examples
+    --------
+    >>> sk.SparseTensor.from_dense([0, 1 + 2j]).conj().values
+    array([1.-2.j])
+    """
+    if family(self.dtype) != COMPLEX:
+        return self
+    return self._new(self._pattern, ufuncs.evaluate(np.conjugate, [self._values], self.nnz))
+
+
+def rounded(self: Tensor, decimals: int = 0) -> Tensor:
+    """Round the values as `numpy.round` does, after merging any repeats.
+
+    Parameters
+    ----------
+    decimals : int
+        The number of decimal places, which may be negative.
+
+    Examples
+    --------
+    >>> sk.SparseTensor.from_dense([0, 1.26]).round(1).values
+    array([1.3])
+    """
+    family(self.dtype)
+    tensor = without_repeats(self)
+    return self._new(tensor._pattern, tensor._values.round(as_integer(decimals, "decimals")))
 
 
 def softmax(self: Tensor, axis: int = -1) -> Tensor:

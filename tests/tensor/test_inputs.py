@@ -44,6 +44,7 @@ CALLS = {
         sk.SparseTensor(INDICES, f(VALUES), (3, 3), copy=False) @ SQUARE
     ),
     "from_dense": lambda f: sk.SparseTensor.from_dense(f(SQUARE % 2)),
+    "columns": lambda f: sk.SparseTensor((np.asanyarray(f(INDICES.T[0])), INDICES.T[1]), f(VALUES)),
     "with_values": lambda f: ST.with_values(f(VALUES * 1j)),
     "retain": lambda f: ST.retain(f(VALUES > 2)),
     "boolean_mask": lambda f: ST.boolean_mask(f(SQUARE > 5), compact=True),
@@ -53,7 +54,13 @@ CALLS = {
     "segment_sum": lambda f: sk.segment_sum(ST, f(np.array([1, 0, 1]))),
     "add": lambda f: ST + f(SQUARE),
     "multiply": lambda f: ST * f(SQUARE),
-    "multiply from the left": lambda f: f(SQUARE[0]) * ST,
+    "multiply from the left": lambda f: (
+        np.multiply(f(SQUARE[0]), ST)
+        if f is np.ma.array  # whose operators never hand over
+        else f(SQUARE[0]) * ST
+    ),
+    "points": lambda f: ST[f(INDICES.T[0]), f(INDICES.T[1])],
+    "diags": lambda f: sk.diags(f(VALUES), -1),
     "matmul": lambda f: ST @ f(SQUARE * (1 + 1j)),
     # Called by name, since pandas never hands `@` over.
     "matmul from the left": lambda f: ST.__rmatmul__(f(SQUARE)),

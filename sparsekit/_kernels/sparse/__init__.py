@@ -2,4 +2,4 @@
 
 from sparsekit._kernels import load
 
-load(__name__, "lines", "union")
+load(__name__, "lines", "reshaping", "transposing", "ufuncs", "union")

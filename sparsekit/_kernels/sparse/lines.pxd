@@ -9,6 +9,7 @@ from sparsekit._kernels.access.index cimport id_t
 from sparsekit._kernels.runtime.common cimport intp
 
 cdef enum:
+    MAX_AXES = 64  # as in NumPy
     SLACK = 8  # items that `number_lines` may write past the end
 
 cdef struct Lines:

@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 
 from sparsekit._core.typing import Array
+from sparsekit._kernels.access.index import Index
 
 def scan(
     offsets: Array | None,
@@ -14,3 +15,4 @@ def renumber(column: Array, numbers: Array) -> int: ...
 def search(
     offsets: Array | None, columns: Sequence[Array], length: int, points: Sequence[Array]
 ) -> tuple[Array, Array]: ...
+def pick(offsets: Array, wanted: Index) -> tuple[Array, Array] | None: ...

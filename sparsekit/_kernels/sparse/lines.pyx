@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
-from sparsekit._kernels.access.index cimport id_t, read_once
+from sparsekit._kernels.access.index cimport Index, id_t, load_keys, read_once
 from sparsekit._kernels.runtime.common cimport BAD_INDEX, BLOCK, GRAIN, OK, ceil_div, intp
 from sparsekit._kernels.runtime.pool cimport run
 from sparsekit._kernels.runtime.scratch cimport desk, new_vector
@@ -11,7 +11,6 @@ from sparsekit._kernels.runtime.scratch cimport desk, new_vector
 cnp.import_array()
 
 cdef enum:
-    MAX_AXES = 64
     FALLS = 64
     REPEATS = 128
 
@@ -276,3 +275,22 @@ def search(cnp.ndarray offsets, columns, intp length, points):
     job.starts, job.stops = <intp*>cnp.PyArray_DATA(starts), <intp*>cnp.PyArray_DATA(stops)
     run(search_task, &job, ceil_div(job.n_points, BLOCK))
     return starts, stops
+
+
+def pick(cnp.ndarray offsets not None, Index wanted not None):
+    """Return where the wanted lines start, and their offsets once joined; None for a bad one."""
+    cdef Lines lines = lines_of(offsets)
+    cdef intp i, line, total = 0, n = wanted.view.length
+    cdef cnp.ndarray starts = new_vector(n, cnp.NPY_INTP), joined = new_vector(n + 1, cnp.NPY_INTP)
+    cdef intp* start = <intp*>cnp.PyArray_DATA(starts)
+    cdef intp* offset = <intp*>cnp.PyArray_DATA(joined)
+    assert wanted.view.size == lines.n and not wanted.view.drop
+    if load_keys(&wanted.view, 0, n, 0, start):
+        return None
+    with nogil:
+        for i in range(n):
+            line = start[i]
+            start[i], offset[i] = lines.offsets[line], total
+            total += lines.offsets[line + 1] - lines.offsets[line]
+    offset[n] = total
+    return starts, joined

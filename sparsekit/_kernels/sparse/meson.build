@@ -1,4 +1,7 @@
 kernels += {
   'sparse/lines': [],
+  'sparse/reshaping': [],
+  'sparse/transposing': [],
+  'sparse/ufuncs': ['-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION'],  # to report floating-point faults
   'sparse/union': unrolled,
 }

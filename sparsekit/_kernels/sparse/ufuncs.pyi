@@ -1,0 +1,13 @@
+import numpy as np
+
+from sparsekit._core.typing import Array, DType
+from sparsekit._kernels.access.index import Index
+
+class Loop:
+    @property
+    def dtypes(self) -> tuple[DType, ...]: ...
+
+def find_loop(ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> Loop | None: ...
+def apply(
+    loop: Loop, operands: list[tuple[Array, Index | Array | None]], length: int
+) -> Array | None: ...
