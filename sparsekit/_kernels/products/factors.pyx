@@ -80,7 +80,7 @@ cdef struct Job:
 
 cdef struct Stage:
     complex128_t weights[STAGED]
-    intp addresses[(1 + MAX_FACTORS) * PITCH]  # the address of each entry's totals, then of its rows
+    intp addresses[(1 + MAX_FACTORS) * PITCH]  # of each entry's totals, and then of its rows
     uint64_t scattered  # a bit for each table whose rows are worth prefetching
 
 # Some staged entries. It is passed by value, so that the compiler knows that no store changes it.
@@ -255,13 +255,12 @@ cdef inline void add_sums(
 cdef inline void sum_columns(Block block, value_t* out, const total_t* weights) noexcept nogil:
     cdef value_t products[16]
     cdef total_t sums[CHUNK]
-    cdef intp i, column = 0, width = block.width
+    cdef intp i, stop, column = 0, width = block.width
     for i in range(block.n):
         sums[i] = 0
     while column + 16 <= width:
-        add_sums(
-            <Columns16*>NULL, block, column, min(column + MAX_CHAINED, width), &products[0], &sums[0]
-        )
+        stop = min(column + MAX_CHAINED, width)
+        add_sums(<Columns16*>NULL, block, column, stop, &products[0], &sums[0])
         column += MAX_CHAINED
     if width & 8:
         add_sums(<Columns8*>NULL, block, width & -16, width, &products[0], &sums[0])

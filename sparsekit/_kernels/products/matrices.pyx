@@ -158,13 +158,15 @@ cdef int count_task(void* context, intp piece, intp worker) noexcept nogil:
 cdef inline void sort_by_ranks(id_t* found, intp n, id_t* out) noexcept nogil:
     """Put each of a few distinct columns after all that are smaller, with no branch on them."""
     cdef id_t ranks[RANKED]
+    cdef id_t other
     cdef intp i, c, first = 0
     while first < n:
         for c in range(RANKED):
             ranks[c] = 0
         for i in range(n):
+            other = read_once(found + i)  # or the compiler swaps the loops, and leaves them scalar
             for c in range(RANKED):
-                ranks[c] += found[i] < found[first + c]
+                ranks[c] += other < found[first + c]
         for c in range(min(<intp>RANKED, n - first)):
             out[ranks[c]] = found[first + c]
         first += RANKED
