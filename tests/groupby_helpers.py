@@ -41,6 +41,7 @@ class Problem:
     options: dict
     lanes: np.ndarray
     ids: np.ndarray
+    ids_shape: tuple
     size: int
     before: tuple
     after: tuple
@@ -78,7 +79,7 @@ def draw_problem(rng, dtypes=ORDERED):
     table = data.reshape(math.prod(before), ids.size, math.prod(after)).swapaxes(1, 2)
     lanes = table.reshape(math.prod(before + after), ids.size)
     args = sampling.disguised(rng, data), given, size
-    return Problem(args, options, lanes, ids.reshape(-1), size, before, after)
+    return Problem(args, options, lanes, ids.reshape(-1), ids_shape, size, before, after)
 
 
 def assert_same(actual, expected, rtol=0):

@@ -1,5 +1,6 @@
 """Number the distinct keys of a column, or the distinct rows of several, in sorted order."""
 
+import itertools
 import os
 import sys
 from collections.abc import Sequence
@@ -8,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsekit._core.dtypes import FLOAT64, INT64, UINT64, index_dtype, is_number, native
-from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType
 from sparsekit._engine import indexes, moving
 from sparsekit._kernels.access.index import Index
-from sparsekit._kernels.labels import counting, hashing
+from sparsekit._kernels.labels import alphabet, counting, hashing
+from sparsekit._kernels.ranking import selection
+from sparsekit._kernels.runtime.scratch import empty, zeros
 
 _FIRST_SLOTS = 2**15  # fit the L2 cache, and see enough keys to tell how many more there are
 _MAX_LOAD = 5 / 8
 _MAX_ATTEMPTS = 64
-_MANY_STRINGS, _SHORT_STRING = 2048, 64
 _SIGN, _MISSING = np.int64(-(2**63)), 2**63 - 1
 
 
@@ -83,38 +84,41 @@ def _values_of(ordinals: Array, dtype: DType) -> Array:
     return ordinals.astype(dtype, copy=False)
 
 
-def _renumber(ids: Array, n_slots: int, slots: Array, numbers: Array | None = None) -> None:
-    """Replace ids that are `slots` by their `numbers`, or else by their order, and others by -1."""
-    table = allocate((1 + n_slots,), ids.dtype)
-    table[:] = -1
-    numbers = np.arange(len(slots), dtype=ids.dtype) if numbers is None else numbers
+def _renumber(ids: Array, n_slots: int, slots: Array, numbers: Array) -> None:
+    """Replace the ids, each of which is -1 or one of the `slots`, by the `numbers` of those."""
+    table = empty(1 + n_slots, ids.dtype)
+    table[0] = -1
     moving.put(table[1:], Index(slots, (n_slots,)), numbers.astype(ids.dtype, copy=False), True)
     counting.renumber(ids, table)
 
 
 def _label_by_counting(keys: Array, span: range) -> Labels:
-    ids, is_used = allocate(keys.shape, index_dtype(len(span))), np.zeros(1 + len(span), bool)
+    ids, is_used = empty(keys.shape, index_dtype(len(span))), zeros(1 + len(span), bool)
     counting.mark(keys, span.start, ids, is_used.view(np.uint8))
     (used,) = moving.compress(is_used[1:], [None])
     if len(used) < len(span):
-        _renumber(ids, len(span), used)
-    return Labels(ids, used.astype(INT64) + span.start, bool(is_used[0]))
+        _renumber(ids, len(span), used, np.arange(len(used), dtype=ids.dtype))
+    return Labels(ids, np.add(used, span.start, dtype=INT64), bool(is_used[0]))
 
 
 def _hash(keys: Array) -> tuple[Array, int, Array, Array]:
     """Return each key's slot, the number of slots, those in use, and their ordinals or rows."""
     most = 1 << int(len(keys) / _MAX_LOAD + 1).bit_length()
-    n_slots, ids = min(_FIRST_SLOTS, most), allocate(keys.shape, index_dtype(most))
+    n_slots, ids = min(_FIRST_SLOTS, most), empty(keys.shape, index_dtype(most))
     for _ in range(_MAX_ATTEMPTS):
         # The result does not depend on the seed, and no input can be slow for a random one.
         seed = int.from_bytes(os.urandom(8)) >> 1 | 1
-        table = np.zeros(n_slots, np.intp)
-        rows = np.zeros(n_slots, np.intp) if keys.dtype.kind in "OSTU" else None
-        limit = int(n_slots * _MAX_LOAD)
+        table, limit = zeros(n_slots, np.intp), int(n_slots * _MAX_LOAD)
+        rows = zeros(n_slots, np.intp) if keys.dtype.kind in "OSTU" else None
         progress = hashing.insert(keys, ids, table, rows, seed, limit)
         if progress is None:
-            slots, held = moving.compress(table != 0, [None, table if rows is None else rows])
-            return ids, n_slots, slots, held ^ seed if rows is None else held - 1
+            is_used = np.not_equal(table, 0, out=empty(n_slots, bool))
+            slots, held = moving.compress(is_used, [None, table if rows is None else rows])
+            if rows is None:
+                held ^= seed
+            else:
+                held -= 1
+            return ids, n_slots, slots, held
         n_read, n_distinct = progress
         if n_distinct > limit:
             # Drawn evenly from d keys, m rows repeat about m * m / 2d times.
@@ -126,58 +130,53 @@ def _hash(keys: Array) -> tuple[Array, int, Array, Array]:
 
 def _label_by_hashing(keys: Array, missing: int | None = None) -> Labels:
     ids, n_slots, slots, ordinals = _hash(keys)
-    order = ordinals.argsort()
-    ordinals = moving.take_rows(ordinals, order)
+    order = selection.order_of(ordinals)
+    ordinals, numbers = moving.take_rows(ordinals, order), np.arange(len(order), dtype=ids.dtype)
     missing = missing if keys.dtype.kind in "biu" else _MISSING
-    ends = ordinals[:1].tolist(), ordinals[-1:].tolist()
-    kept = slice(int(ends[0] == [missing]), -1 if ends[1] == [missing] else None)
-    _renumber(ids, n_slots, moving.take_rows(slots, order[kept]))
-    return Labels(ids, ordinals[kept], len(order[kept]) < len(order))
-
-
-def _order_of_strings(strings: Array) -> Array:
-    """Argsort distinct strings of a fixed width: many short ones as the points of a grid."""
-    letter = np.dtype(f"u{4 if strings.dtype.kind == 'U' else 1}")
-    if len(strings) < _MANY_STRINGS or strings.itemsize > _SHORT_STRING * letter.itemsize:
-        return strings.argsort()
-    letters = strings.view(letter).reshape(len(strings), -1).T.copy()
-    letters -= letters.min(axis=1, keepdims=True)
-    limits = tuple([most + 1 for most in letters.max(axis=1).tolist()])
-    return indexes.sort(indexes.ordering_index(list(letters), limits, len(strings)))[1]
+    if ordinals[:1].tolist() == [missing]:
+        ordinals = ordinals[1:]
+        numbers -= 1
+    elif ordinals[-1:].tolist() == [missing]:
+        ordinals, numbers[-1] = ordinals[:-1], -1
+    _renumber(ids, n_slots, moving.take_rows(slots, order), numbers)
+    return Labels(ids, ordinals, len(ordinals) < len(order))
 
 
 def _label_texts(keys: Array, name: str) -> Labels:
     if keys.dtype.kind == "O" and not getattr(sys, "_is_gil_enabled", lambda: True)():
         keys = keys.copy()  # nothing else would keep the objects alive while the workers read them
+    keys = keys.astype(native(keys.dtype), copy=False)
     ids, n_slots, slots, rows = _hash(keys)
-    if keys.dtype.kind in "SU":
-        distinct = moving.take_rows(keys, rows)
-        order = _order_of_strings(distinct)
-        _renumber(ids, n_slots, slots[order])
-        return Labels(ids, moving.take_rows(distinct, order), False)
-    order = rows.argsort()  # of objects that are equal, such as 1 and 1.0, the first is the key
-    numbers, distinct = _number_objects(keys[rows[order]].tolist(), name)
-    _renumber(ids, n_slots, slots[order], numbers)
-    return Labels(ids, distinct.astype(keys.dtype, copy=False), bool(numbers.min(initial=0) < 0))
-
-
-def _is_missing(key: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return key is None or (pandas is not None and key is pandas.NA) or bool(key != key)
-
-
-def _number_objects(objects: list[Any], name: str) -> tuple[Array, Array]:
-    """Return each object's number, or -1, and the distinct ones in sorted order."""
+    order, n_others = alphabet.order_strings(keys, rows)
+    rows = moving.take_rows(rows, order)
     try:
-        distinct = [
-            key for key in dict.fromkeys(objects) if type(key) is str or not _is_missing(key)
-        ]
-        distinct.sort()
+        if all(map(_is_missing, keys[rows[:n_others]])):
+            numbers = np.arange(-n_others, len(rows) - n_others, dtype=ids.dtype)
+            numbers[:n_others], distinct = -1, moving.take_rows(keys, rows[n_others:])
+        else:
+            by_row = rows.argsort()  # of objects that are equal, as 1 and 1.0, the first is the key
+            order, (numbers, distinct) = order[by_row], _number_objects(keys[rows[by_row]])
     except TypeError as error:
         raise TypeError(
             f"{name} holds objects that cannot serve as keys ({error}); "
             "expected ones that can be hashed, and ordered among themselves"
         ) from error
-    number_of = dict(zip(distinct, range(len(distinct)), strict=True)).get
-    numbers = np.array([number_of(key, -1) for key in objects], np.intp)
-    return numbers, np.fromiter(distinct, object, len(distinct))
+    _renumber(ids, n_slots, moving.take_rows(slots, order), numbers)
+    return Labels(ids, distinct, bool(numbers.min(initial=0) < 0))
+
+
+def _is_missing(key: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    if key is None or (pandas is not None and key is pandas.NA):
+        return True
+    differs = key != key
+    return differs is True or differs is np.True_
+
+
+def _number_objects(keys: Array) -> tuple[Array, Array]:
+    """Return each key's number, or -1, and the distinct keys in sorted order."""
+    objects = keys.tolist()
+    distinct = sorted(itertools.filterfalse(_is_missing, dict.fromkeys(objects)))
+    number_of = dict(zip(distinct, itertools.count())).get
+    numbers = np.fromiter(map(number_of, objects, itertools.repeat(-1)), np.intp, len(objects))
+    return numbers, np.fromiter(distinct, object, len(distinct)).astype(keys.dtype, copy=False)

@@ -7,13 +7,13 @@ import numpy as np
 
 from sparsekit._core import dtypes
 from sparsekit._core.dtypes import FLOAT32, FLOAT64, INT64, fit_scalar, native
-from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._engine import indexes, layout
 from sparsekit._engine.groups import Groups
 from sparsekit._kernels.ranking import quantiles as quantile_kernels
 from sparsekit._kernels.ranking import ranks as rank_kernels
 from sparsekit._kernels.ranking.walk import Runs
+from sparsekit._kernels.runtime import scratch
 
 QUANTILE_METHODS, RANK_METHODS = quantile_kernels.METHODS, rank_kernels.METHODS
 ORDER_STATISTICS = ("median", "nunique")
@@ -46,7 +46,7 @@ def _runs(table: Array, groups: Groups, *, needs_rows: bool, skips_empty: bool =
 
 
 def _filled(shape: Shape, dtype: DType, value: Any) -> Array:
-    out = allocate(shape, dtype)
+    out = scratch.empty(shape, dtype)
     out[...] = value
     return out
 
@@ -112,7 +112,7 @@ def quantile_positions(
     runs = _runs(table, groups, needs_rows=True)
     shape = (len(levels), *layout.with_rows(table, groups.size))
     lower, upper = _filled(shape, INT64, groups.length), _filled(shape, INT64, groups.length)
-    fractions, order = allocate(shape, FLOAT64, np.zeros), levels.argsort()
+    fractions, order = scratch.zeros(shape, FLOAT64), levels.argsort()
     quantile_kernels.locate(runs, levels[order], method, skipna, lower, upper, fractions)
     lower, upper, fractions = [_in_given_order(out, order) for out in (lower, upper, fractions)]
     return lower, upper, fractions
@@ -139,7 +139,7 @@ def order_statistics(
         if zeros is not None:
             raise TypeError("data is a SparseTensor, which has no nunique; expected a dense array")
         if fill_value is None:
-            out = allocate(shape, INT64, np.zeros)
+            out = scratch.zeros(shape, INT64)
         else:
             out = _filled(shape, INT64, fit_scalar(fill_value, INT64, "fill_value"))
         rank_kernels.count_distinct(runs, skipna, out)
@@ -150,7 +150,11 @@ def order_statistics(
 
 def ranks(table: Array, groups: Groups, method: str, *, skipna: bool = False) -> Array:
     runs = _runs(table, groups, needs_rows=True)
-    out = _filled(table.shape, FLOAT64, np.nan) if groups.drops else allocate(table.shape, FLOAT64)
+    out = (
+        _filled(table.shape, FLOAT64, np.nan)
+        if groups.drops
+        else scratch.empty(table.shape, FLOAT64)
+    )
     rank_kernels.rank(runs, method, skipna, out)
     return out
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from sparsekit._core.arguments import MAX_LENGTH, as_array, as_sequence, check_shape
 from sparsekit._core.dtypes import FLOAT64, INT64, UINT64, index_dtype, promote
-from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, Shape
 from sparsekit._engine import labelling
 from sparsekit._engine.groups import Groups
@@ -17,6 +16,7 @@ from sparsekit._engine.labelling import Labels
 from sparsekit._engine.ranking import check_ordered
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.labels import bins
+from sparsekit._kernels.runtime import scratch
 
 
 def _groups_of(ids: Array, size: int, has_dropped: bool) -> Groups:
@@ -116,6 +116,6 @@ def read_bins(given: Sequence[Any], edges: Any) -> tuple[Groups, Shape]:
     size = math.prod([len(edges) - 1 for _, edges in axes])
     if size > MAX_LENGTH:
         raise ValueError(f"edges make {size} bins; expected fewer than 2**63")
-    ids = allocate((math.prod(shape),), index_dtype(size))
+    ids = scratch.empty((math.prod(shape),), index_dtype(size))
     drops = [bins.assign(*axis, ids, number == 0) for number, axis in enumerate(axes)]
     return _groups_of(ids, size, drops[-1]), shape

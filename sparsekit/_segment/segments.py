@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from sparsekit._core.arguments import as_array, as_axis, as_indices
 from sparsekit._core.dtypes import INT64, REAL, family, fit_scalar, is_number, native
 from sparsekit._core.errors import raise_bad_index
-from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType, Mode, Shape
 from sparsekit._engine import indexes, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import count
 from sparsekit._kernels.labels import expanding
+from sparsekit._kernels.runtime import scratch
 from sparsekit._segment.ids import CheckedIds, keep, read_ids
 from sparsekit._segment.keys import read_bins, read_keys
 
@@ -217,7 +217,7 @@ class Segments(CheckedIds):
         shape = before + self._shape + after
         if dtype.hasobject:
             return table.take(indexes.flatten(index), axis=1).reshape(shape)
-        out = allocate(shape, dtype)
+        out = scratch.empty(shape, dtype)
         if expanding.expand(table, index, out):
             raise_bad_index(index)
         return out

@@ -76,6 +76,12 @@ MANY = {
     "new keys at the end": lambda rng: np.r_[np.zeros(N // 2, int), np.arange(N // 2) * 2**33],
     "dense with holes": lambda rng: rng.integers(-N // 2, N // 2, N),
     "strings": lambda rng: rng.integers(0, 40_000, N).astype("U9"),
+    "distinct strings": lambda rng: np.strings.add(
+        "prefix-", rng.permutation(N).astype("S6").astype("U6")
+    ),
+    "nested prefixes": lambda rng: np.array(
+        ["é" * n + "\0" * (n % 2) for n in rng.permutation(900)], object
+    ),
     "objects": lambda rng: rng.integers(0, 25_000, N).astype("U9").astype(object),
     "variable strings": lambda rng: np.strings.zfill(rng.integers(0, 900, N).astype("T"), 20),
 }

@@ -7,30 +7,35 @@ fills it, or has an unlucky seed, gives up, and the caller tries again.
 """
 
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
 
 from sparsekit._kernels.access.items cimport Items, items_of
 from sparsekit._kernels.access.tables cimport Lane, Rows
 from sparsekit._kernels.labels.ids cimport write_ids
 from sparsekit._kernels.labels.texts cimport (
-    NpyString_acquire_allocator,
-    NpyString_release_allocator,
-    PyArray_StringDTypeObject,
     Texts,
     are_equal,
+    close_texts,
     digest,
+    item_at,
+    object_at,
+    open_texts,
     text_at,
 )
 from sparsekit._kernels.ranking.ordinals cimport Values, describe_values, load_ordinals
 from sparsekit._kernels.runtime.common cimport (
     BLOCK,
+    CACHE_LINE,
+    CACHED_BYTES,
     GRAIN,
     OK,
     bit_length,
     ceil_div,
     intp,
+    prefetch_bytes,
     scrambled,
     sk_atomic_load,
+    sk_prefetch,
 )
 from sparsekit._kernels.runtime.pool cimport parallel_for, run, workers_for
 
@@ -62,6 +67,10 @@ cdef inline intp home_of(intp word, int n_bits) noexcept nogil:
     return scrambled(mixed ^ mixed >> 32, n_bits)
 
 
+cdef inline bint is_large(const Job* job) noexcept nogil:
+    return sizeof(intp) << job.n_bits > CACHED_BYTES
+
+
 cdef bint find_slots(Job* job, int64_t* words, intp n, int64_t* slots) noexcept nogil:
     """Probe linearly, a round at a time for the whole block, so that no branch awaits a load."""
     cdef int pending[BLOCK]
@@ -75,6 +84,8 @@ cdef bint find_slots(Job* job, int64_t* words, intp n, int64_t* slots) noexcept 
         slots[i] = home_of(words[i], n_bits)
     if has_zero:
         return False
+    for i in range(n if is_large(job) else 0):
+        sk_prefetch(<uintptr_t>(table + slots[i]))
     for i in range(n):
         pending[n_left] = i
         n_left += table[slots[i]] != words[i]
@@ -102,6 +113,10 @@ cdef bint confirm_texts(const Job* job, intp start, intp n, const int64_t* slots
     cdef intp i, row
     for i in range(n):
         others[i] = job.rows[slots[i]] - 1
+    for i in range(n if is_large(job) else 0):
+        prefetch_bytes(item_at(&texts, others[i]), 0, min(texts.items.size, <intp>CACHE_LINE))
+    for i in range(n if is_large(job) and not texts.letter_size else 0):
+        prefetch_bytes(object_at(&texts, max(others[i], 0)), 0, CACHE_LINE)
     for i in range(n):
         row = start + i
         while <size_t>others[i] > <size_t>row:
@@ -117,7 +132,10 @@ cdef void load_digests(const Job* job, intp start, intp n, int64_t* out) noexcep
     cdef Texts texts = job.texts
     cdef uint64_t seed = job.seed
     cdef intp i
+    for i in range(n if is_large(job) and not texts.letter_size else 0):
+        prefetch_bytes(object_at(&texts, start + i), 0, CACHE_LINE)
     for i in range(n):
+        sk_prefetch(<uintptr_t>item_at(&texts, start + i) + BLOCK * texts.items.stride)
         out[i] = digest(text_at(&texts, start + i), seed)
 
 
@@ -162,19 +180,10 @@ def insert(
         describe_values(keys, &job.values)
     else:
         job.rows = &rows[0]
-        job.texts = Texts(
-            Items(cnp.PyArray_BYTES(keys), cnp.PyArray_STRIDE(keys, 0), cnp.PyArray_ITEMSIZE(keys)),
-            keys.dtype.kind == "O", NULL,
-        )
-    if keys.dtype.kind in "OT":
-        # The GIL is kept, so that no thread can free the strings that the workers are reading.
-        if not job.texts.are_objects:
-            job.texts.allocator = NpyString_acquire_allocator(
-                <PyArray_StringDTypeObject*>cnp.PyArray_DESCR(keys)
-            )
+    job.texts = open_texts(keys)
+    if not job.texts.letter_size or job.texts.allocator:
         parallel_for(insert_task, &job, n_tasks, n_workers)
-        if job.texts.allocator:
-            NpyString_release_allocator(job.texts.allocator)
+        close_texts(&job.texts)
     else:
         run(insert_task, &job, n_tasks)
     return (job.n_done, job.n_distinct) if job.has_failed else None

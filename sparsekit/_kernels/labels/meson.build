@@ -1,6 +1,8 @@
+with_string_dtype = ['-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION']
 kernels += {
   'labels/counting': [],
-  'labels/hashing': ['-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION'],  # for StringDType
+  'labels/hashing': with_string_dtype,
+  'labels/alphabet': with_string_dtype,
   'labels/bins': [],
   'labels/expanding': [],
 }

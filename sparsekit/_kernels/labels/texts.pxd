@@ -1,5 +1,6 @@
-# Strings and objects as bytes, which threads can digest and compare.
+# Strings and objects as bytes, which threads can digest, compare and sort.
 
+cimport numpy as cnp
 from cpython.object cimport PyObject
 from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy
@@ -28,31 +29,63 @@ cdef extern from "numpy/arrayobject.h" nogil:
 
 cdef struct Texts:
     Items items
-    bint are_objects
+    int letter_size  # 0 for objects
     npy_string_allocator* allocator  # of a StringDType
 
 cdef struct Text:
     const char* data
     intp size
-    int encoding  # the same bytes in another encoding are another text
+    int letter_size  # 0 for what is not a string
+
+
+cdef inline Texts open_texts(cnp.ndarray keys) noexcept:
+    """Begin to read a 1-D array in native byte order.
+
+    For objects and a StringDType, the caller keeps the GIL until `close_texts`, so that no thread
+    can free what the workers are reading.
+    """
+    cdef char kind = keys.descr.kind
+    cdef Texts texts = Texts(
+        Items(cnp.PyArray_BYTES(keys), cnp.PyArray_STRIDE(keys, 0), cnp.PyArray_ITEMSIZE(keys)),
+        0 if kind == c"O" else 4 if kind == c"U" else 1, NULL,
+    )
+    if kind == c"T":
+        texts.allocator = NpyString_acquire_allocator(
+            <PyArray_StringDTypeObject*>cnp.PyArray_DESCR(keys)
+        )
+    return texts
+
+
+cdef inline void close_texts(const Texts* texts) noexcept nogil:
+    if texts.allocator:
+        NpyString_release_allocator(texts.allocator)
+
+
+cdef inline const char* item_at(const Texts* texts, intp row) noexcept nogil:
+    return texts.items.data + row * texts.items.stride
+
+
+cdef inline PyObject* object_at(const Texts* texts, intp row) noexcept nogil:
+    cdef PyObject* held
+    memcpy(&held, item_at(texts, row), sizeof(held))
+    return held
 
 
 cdef inline Text text_at(const Texts* texts, intp row) noexcept nogil:
-    """Return a string's characters, or any other object's address."""
-    cdef const char* item = texts.items.data + row * texts.items.stride
+    """Return a string's letters, or any other object's address."""
+    cdef const char* item = item_at(texts, row)
     cdef npy_static_string string = npy_static_string(0, NULL)
     cdef PyObject* held
-    cdef int encoding
+    cdef int size
     if texts.allocator:
-        encoding = NpyString_load(texts.allocator, <npy_packed_static_string*>item, &string)
-        return Text(string.buf, string.size, encoding)
-    if texts.are_objects:
-        memcpy(&held, item, sizeof(held))
+        size = NpyString_load(texts.allocator, <npy_packed_static_string*>item, &string) == 0
+        return Text(string.buf, string.size, size)
+    if not texts.letter_size:
+        held = object_at(texts, row)
         if held and PyUnicode_CheckExact(held) and PyUnicode_IS_COMPACT(held):
-            encoding = PyUnicode_KIND(held)
-            item = <char*>PyUnicode_DATA(held)
-            return Text(item, encoding * PyUnicode_GET_LENGTH(held), encoding)
-    return Text(item, texts.items.size, 0)
+            size = PyUnicode_KIND(held)
+            return Text(<char*>PyUnicode_DATA(held), size * PyUnicode_GET_LENGTH(held), size)
+    return Text(item, texts.items.size, texts.letter_size)
 
 
 cdef inline uint64_t word_at(Text text, intp at) noexcept nogil:
@@ -83,7 +116,7 @@ cdef inline uint64_t absorb(uint64_t state, uint64_t word, uint64_t seed) noexce
 
 cdef inline uint64_t digest(Text text, uint64_t seed) noexcept nogil:
     """Return 64 bits that differ between two texts for nearly every odd `seed`."""
-    cdef uint64_t state = (8 * text.size + text.encoding + 2) * seed
+    cdef uint64_t state = (8 * text.size + text.letter_size + 2) * seed
     cdef intp i
     for i in range((text.size - 1) >> 3):
         state = absorb(state, word_at(text, 8 * i), seed)
@@ -91,11 +124,12 @@ cdef inline uint64_t digest(Text text, uint64_t seed) noexcept nogil:
 
 
 cdef inline bint are_equal(Text a, Text b) noexcept nogil:
-    if a.size != b.size or a.encoding != b.encoding:
+    if a.size != b.size or a.letter_size != b.letter_size:
         return False
-    cdef uint64_t difference = last_word(a) ^ last_word(b)
-    cdef intp at = 0
-    while at + 8 < a.size and not difference:
-        difference = word_at(a, at) ^ word_at(b, at)
-        at += 8
-    return not difference
+    cdef intp i
+    if a.data == b.data:
+        return True
+    for i in range((a.size - 1) >> 3):
+        if word_at(a, 8 * i) != word_at(b, 8 * i):
+            return False
+    return last_word(a) == last_word(b)

@@ -9,12 +9,11 @@ from libc.math cimport NAN, isfinite
 from libc.stdint cimport INT64_MIN, int64_t, uint32_t, uint64_t
 
 from sparsekit._kernels.ranking.ordinals cimport TIME, Scale, number_of, ordinal_of_zero, time_of
-from sparsekit._kernels.ranking.selection cimport FEW, Wanted, argsort, select
+from sparsekit._kernels.ranking.selection cimport FEW, Wanted, argsort, count_up, select
 from sparsekit._kernels.ranking.walk cimport (
     Needs,
     Run,
     Runs,
-    count_up,
     own_cell,
     row_of,
     visit_runs,

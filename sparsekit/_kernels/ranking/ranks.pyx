@@ -9,14 +9,13 @@ from libc.stdint cimport int64_t, uint8_t, uintptr_t
 from libc.string cimport memcpy
 
 from sparsekit._kernels.access.tables cimport Table, address
-from sparsekit._kernels.ranking.selection cimport FEW, Wanted, argsort, select, sort
+from sparsekit._kernels.ranking.selection cimport FEW, Wanted, argsort, count_up, select, sort
 from sparsekit._kernels.ranking.walk cimport (
     Needs,
     Run,
     Runs,
     RunsView,
     cell_of,
-    count_up,
     own_cell,
     row_of,
     visit_runs,

@@ -25,3 +25,10 @@ cdef void argsort(const int64_t* keys, int64_t* items, intp n, const Crew* crew)
 
 cdef inline const int64_t* sort(int64_t* words, intp n, const Crew* crew) noexcept nogil:
     return select(words, n, Wanted(NULL, 0), crew)
+
+
+cdef inline int64_t* count_up(int64_t* out, intp n) noexcept nogil:
+    cdef intp i
+    for i in range(n):
+        out[i] = i
+    return out

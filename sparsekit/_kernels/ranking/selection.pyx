@@ -26,9 +26,6 @@ ctypedef fused width_t:
     Columns16
     Columns32
 
-cdef struct Extent:
-    int64_t low, high
-
 cdef struct Cut:
     int64_t* words
     intp n
@@ -37,6 +34,20 @@ cdef struct Cut:
     intp n_pieces, n_buckets
     int64_t splitters[MAX_PARTS]  # the least word of each bucket but the first
     intp starts[MAX_PARTS + 1]  # of the buckets, once the pieces are joined
+
+cdef struct Extent:
+    int64_t low, high
+    int64_t varying  # the bits in which keys differ
+
+cdef struct Packing:
+    const int64_t* keys
+    int64_t* items
+    intp n, n_pieces
+    Extent* extents  # of the pieces
+    int64_t low
+    int shift, item_bits
+    bint is_exact  # no bit that is shifted out varies
+    const int64_t* words  # once they are sorted
 
 
 cdef inline void place_by_counting(
@@ -85,12 +96,12 @@ cdef intp split(int64_t* words, intp start, intp stop, int64_t pivot) noexcept n
     return cut
 
 
-cdef Extent extent_of(const int64_t* words, intp n) noexcept nogil:
+cdef int64_t midrange(const int64_t* words, intp n) noexcept nogil:
     cdef int64_t low = words[0], high = words[0]
     cdef intp i
     for i in range(n):
         low, high = min(low, words[i]), max(high, words[i])
-    return Extent(low, high)
+    return high - <int64_t>(<uint64_t>(high - low) >> 1)
 
 
 cdef inline int64_t draw(const int64_t* words, intp n, intp number) noexcept nogil:
@@ -131,15 +142,13 @@ cdef void quickselect(
     """
     cdef intp cut, target
     cdef int64_t pivot
-    cdef Extent extent
     while wanted.n or wanted.places == NULL:
         if stop - start <= FEW:
             sort_few(words + start, words + start, stop - start)
             return
         patience -= 1
         if patience < 0:
-            extent = extent_of(words + start, stop - start)
-            pivot = extent.high - <int64_t>(<uint64_t>(extent.high - extent.low) >> 1)
+            pivot = midrange(words + start, stop - start)
         else:
             target = wanted.places[wanted.n >> 1] if wanted.n else (start + stop) >> 1
             pivot = choose_pivot(words + start, stop - start, target - start)
@@ -156,6 +165,10 @@ cdef void select_between(int64_t* words, intp start, intp stop, Wanted wanted) n
     quickselect(words, start, stop, wanted, 2 * bit_length(stop - start))
 
 
+cdef inline intp count_pieces(intp n) noexcept nogil:
+    return min(n // GRAIN, <intp>MAX_PARTS)
+
+
 cdef inline void add_splitter(Cut* job, int64_t word) noexcept nogil:
     """Begin a bucket at `word`. A word that is offered twice is common, and gets its own."""
     if job.n_buckets > 1 and word <= job.splitters[job.n_buckets - 1]:
@@ -169,7 +182,7 @@ cdef inline void add_splitter(Cut* job, int64_t word) noexcept nogil:
 cdef void choose_splitters(Cut* job) noexcept nogil:
     """Cut the values evenly, or else on both sides of each wanted place."""
     cdef int64_t* samples = job.crew.spare
-    cdef intp i, centre, n_samples = min(job.n // 64, 16384)
+    cdef intp i, centre, n_samples = min(job.n // 256, 16384)
     cdef intp margin = 3 << bit_length(n_samples) // 2 >> 1  # about three standard deviations
     for i in range(n_samples):
         samples[i] = draw(job.words, job.n, i)
@@ -207,13 +220,24 @@ cdef int split_piece(void* context, intp piece, intp worker) noexcept nogil:
     return OK
 
 
+cdef inline bint has_one_value(const Cut* job, intp bucket) noexcept nogil:
+    cdef int64_t high = job.splitters[bucket + 1] - 1 if bucket + 1 < job.n_buckets else INT64_MAX
+    return bucket > 0 and job.splitters[bucket] == high
+
+
 cdef int finish_bucket(void* context, intp bucket, intp worker) noexcept nogil:
     cdef const Cut* job = <Cut*>context
     cdef Wanted wanted = job.wanted
-    cdef intp piece, start = job.starts[bucket], stop = start
+    cdef intp i, piece, start = job.starts[bucket], stop = start
     cdef const intp* bound
     take_before(&wanted, start)
     wanted = take_before(&wanted, job.starts[bucket + 1])
+    if has_one_value(job, bucket):
+        for i in range(wanted.n):
+            job.crew.spare[wanted.places[i]] = job.splitters[bucket]
+        for i in range(start, start if wanted.places else job.starts[bucket + 1]):
+            job.crew.spare[i] = job.splitters[bucket]
+        return OK
     for piece in range(job.n_pieces if wanted.n or wanted.places == NULL else 0):
         bound = bounds_of(job, piece) + bucket
         memcpy(job.crew.spare + stop, job.words + bound[0], (bound[1] - bound[0]) * sizeof(int64_t))
@@ -227,7 +251,7 @@ cdef void select_together(int64_t* words, intp n, Wanted wanted, const Crew* cre
     cdef Cut job
     cdef intp piece, bucket
     job.words, job.n, job.wanted, job.crew = words, n, wanted, crew
-    job.n_pieces = min(n // GRAIN, <intp>MAX_PARTS)
+    job.n_pieces = count_pieces(n)
     choose_splitters(&job)
     parallel_for(split_piece, &job, job.n_pieces, crew.n_workers)
     memset(job.starts, 0, sizeof(job.starts))
@@ -239,7 +263,7 @@ cdef void select_together(int64_t* words, intp n, Wanted wanted, const Crew* cre
 
 cdef cnp.ndarray hire(Crew* crew, intp n):
     """Equip `crew` for up to `n` words, and return the owner of its scratch."""
-    cdef intp n_pieces = min(n // GRAIN, <intp>MAX_PARTS)
+    cdef intp n_pieces = count_pieces(n)
     cdef intp n_bounds = n_pieces * (max(n_pieces, 2 * MAX_BANDS + 1) + 1)
     cdef cnp.ndarray owner = new_vector(n + FEW + n_bounds, cnp.NPY_INT64)
     crew.n_workers = workers_for(n_pieces)
@@ -260,40 +284,104 @@ cdef const int64_t* select(int64_t* words, intp n, Wanted wanted, const Crew* cr
     return words
 
 
-cdef void argsort(const int64_t* keys, int64_t* items, intp n, const Crew* crew) noexcept nogil:
-    """Put `items`, which are rising positions in `keys`, in the stable order of their keys.
+cdef inline intp start_of(const Packing* job, intp piece) noexcept nogil:
+    return job.n if piece == job.n_pieces else share(job.n, piece, job.n_pieces)
 
-    Each is packed into one word, below as many of its key's leading bits as fit. Items that those
-    bits do not tell apart are then sorted again, among themselves.
+
+cdef inline Extent survey(const Packing* job, intp start, intp stop) noexcept nogil:
+    cdef int64_t key, first = job.keys[job.items[0]]
+    cdef Extent extent = Extent(first, first, 0)
+    cdef intp i
+    for i in range(start, stop):
+        key = job.keys[job.items[i]]
+        extent = Extent(min(extent.low, key), max(extent.high, key), extent.varying | key ^ first)
+    return extent
+
+
+cdef int survey_task(void* context, intp piece, intp worker) noexcept nogil:
+    cdef const Packing* job = <Packing*>context
+    job.extents[piece] = survey(job, start_of(job, piece), start_of(job, piece + 1))
+    return OK
+
+
+cdef int pack_task(void* context, intp piece, intp worker) noexcept nogil:
+    cdef Packing job = (<Packing*>context)[0]
+    cdef uint64_t distance
+    cdef intp i
+    for i in range(start_of(&job, piece), start_of(&job, piece + 1)):
+        distance = job.keys[job.items[i]] - job.low
+        job.items[i] |= distance >> job.shift << job.item_bits
+    return OK
+
+
+cdef int unpack_task(void* context, intp piece, intp worker) noexcept nogil:
+    """Unpack the ties that begin in a piece. With one piece, the words may be the items."""
+    cdef Packing job = (<Packing*>context)[0]
+    cdef int64_t first, mask = (1LL << job.item_bits) - 1
+    cdef intp i, start = start_of(&job, piece), stop = start_of(&job, piece + 1)
+    if job.is_exact:
+        for i in range(start, stop):
+            job.items[i] = job.words[i] & mask
+        return OK
+    while 0 < start < stop and job.words[start] ^ job.words[start - 1] <= mask:
+        start += 1
+    while start < stop:
+        first, i = job.words[start], start + 1
+        job.items[start] = first & mask
+        while i < job.n and job.words[i] ^ first <= mask:
+            job.items[i] = job.words[i] & mask
+            i += 1
+        if i - start > 1:
+            argsort(job.keys, job.items + start, i - start, NULL)
+        start = i
+    return OK
+
+
+cdef void argsort_packed(Packing* job, const Crew* crew) noexcept nogil:
+    """Pack each item into one word, below as many of its key's leading bits as fit, and sort those.
+
+    Items that these bits do not tell apart are then sorted again, among themselves.
     """
+    cdef intp piece, n_workers = crew.n_workers if crew else 1
+    cdef Extent other, extent
+    job.n_pieces = count_pieces(job.n) if crew else 1
+    job.extents = <Extent*>crew.spare if crew else &extent
+    parallel_for(survey_task, job, job.n_pieces, n_workers)
+    extent = job.extents[0]
+    for piece in range(1, job.n_pieces):
+        other = job.extents[piece]
+        extent.low, extent.high = min(extent.low, other.low), max(extent.high, other.high)
+        extent.varying |= other.varying
+    if extent.varying:
+        job.low, job.item_bits = extent.low, bit_length(job.items[job.n - 1])
+        job.shift = max(0, bit_length(extent.high - extent.low) + job.item_bits - 63)
+        job.is_exact = not extent.varying & ((1LL << job.shift) - 1)
+        parallel_for(pack_task, job, job.n_pieces, n_workers)
+        job.words = sort(job.items, job.n, crew)
+        parallel_for(unpack_task, job, job.n_pieces, n_workers)
+
+
+cdef void argsort(const int64_t* keys, int64_t* items, intp n, const Crew* crew) noexcept nogil:
+    """Put `items`, which are rising positions in `keys`, in the stable order of their keys."""
     cdef int64_t few[FEW]
-    cdef intp i, start = 0
+    cdef Packing job
+    cdef intp i
     if n <= FEW:
         for i in range(n):
             few[i] = keys[items[i]]
         sort_few(few, items, n)
-        return
-    cdef int64_t key, low = keys[items[0]], high = low, varying = 0, first = low
-    for i in range(n):
-        key = keys[items[i]]
-        low, high = min(low, key), max(high, key)
-        varying |= key ^ first
-    if not varying:
-        return
-    cdef int item_bits = bit_length(items[n - 1])
-    cdef int shift = max(0, bit_length(high - low) + item_bits - 63)
-    cdef int64_t word, mask = (1LL << item_bits) - 1
-    for i in range(n):
-        items[i] |= <int64_t>(<uint64_t>(keys[items[i]] - low) >> shift) << item_bits
-    cdef const int64_t* words = sort(items, n, crew)
-    if not varying & ((1LL << shift) - 1):
-        for i in range(n):
-            items[i] = words[i] & mask
-        return
-    for i in range(n):
-        word = words[i]
-        items[i] = word & mask
-        if i + 1 == n or (word ^ words[i + 1]) > mask:
-            if i > start:
-                argsort(keys, items + start, i + 1 - start, NULL)
-            start = i + 1
+    else:
+        job.keys, job.items, job.n = keys, items, n
+        argsort_packed(&job, crew if n >= LONG else <Crew*>NULL)
+
+
+def order_of(const int64_t[::1] keys not None):
+    """Return the stable order of some private keys."""
+    cdef intp n = len(keys)
+    cdef cnp.ndarray order = new_vector(n + FEW, cnp.NPY_INT64)
+    cdef int64_t* items = <int64_t*>cnp.PyArray_DATA(order)
+    cdef Crew crew
+    _spare = hire(&crew, n)
+    with nogil:
+        argsort(&keys[0], count_up(items, n), n, &crew)
+    return order[:n]

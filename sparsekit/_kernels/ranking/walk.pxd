@@ -55,10 +55,3 @@ cdef inline intp cell_of(const Run* run, intp row, intp n_rows) noexcept nogil:
 cdef inline intp own_cell(const Run* run) noexcept nogil:
     """Return the run's flat position in a result with a row per segment."""
     return cell_of(run, run.segment, run.source.n_segments)
-
-
-cdef inline int64_t* count_up(int64_t* out, intp n) noexcept nogil:
-    cdef intp i
-    for i in range(n):
-        out[i] = i
-    return out

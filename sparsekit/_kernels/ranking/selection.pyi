@@ -1,0 +1,3 @@
+from sparsekit._core.typing import Array
+
+def order_of(keys: Array) -> Array: ...
