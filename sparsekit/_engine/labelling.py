@@ -13,6 +13,7 @@ from sparsekit._core.typing import Array, DType
 from sparsekit._engine import indexes, moving
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.labels import alphabet, counting, hashing
+from sparsekit._kernels.move import copying
 from sparsekit._kernels.ranking import selection
 from sparsekit._kernels.runtime.scratch import empty, zeros
 
@@ -101,6 +102,13 @@ def _label_by_counting(keys: Array, span: range) -> Labels:
     return Labels(ids, np.add(used, span.start, dtype=INT64), bool(is_used[0]))
 
 
+def _cleared(n_slots: int) -> Array:
+    """Return zeros in reused memory: fresh pages would all be touched, and cost more."""
+    table = empty(n_slots, np.intp)
+    copying.clear(table)
+    return table
+
+
 def _hash(keys: Array) -> tuple[Array, int, Array, Array]:
     """Return each key's slot, the number of slots, those in use, and their ordinals or rows."""
     most = 1 << int(len(keys) / _MAX_LOAD + 1).bit_length()
@@ -108,8 +116,8 @@ def _hash(keys: Array) -> tuple[Array, int, Array, Array]:
     for _ in range(_MAX_ATTEMPTS):
         # The result does not depend on the seed, and no input can be slow for a random one.
         seed = int.from_bytes(os.urandom(8)) >> 1 | 1
-        table, limit = zeros(n_slots, np.intp), int(n_slots * _MAX_LOAD)
-        rows = zeros(n_slots, np.intp) if keys.dtype.kind in "OSTU" else None
+        table, limit = _cleared(n_slots), int(n_slots * _MAX_LOAD)
+        rows = _cleared(n_slots) if keys.dtype.kind in "OSTU" else None
         progress = hashing.insert(keys, ids, table, rows, seed, limit)
         if progress is None:
             is_used = np.not_equal(table, 0, out=empty(n_slots, bool))
@@ -124,7 +132,7 @@ def _hash(keys: Array) -> tuple[Array, int, Array, Array]:
             # Drawn evenly from d keys, m rows repeat about m * m / 2d times.
             expected = n_read**2 // max(2 * (n_read - n_distinct), 1)
             expected = min(expected, n_distinct * len(keys) // n_read)
-            n_slots = min(max(4 * n_slots, 1 << (2 * expected).bit_length()), most)
+            n_slots = min(max(4 * n_slots, 1 << (expected * 7 // 4).bit_length()), most)
     raise RuntimeError("the keys kept changing while they were read")
 
 

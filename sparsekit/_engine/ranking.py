@@ -10,6 +10,9 @@ from sparsekit._core.dtypes import FLOAT32, FLOAT64, INT64, fit_scalar, native
 from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._engine import indexes, layout
 from sparsekit._engine.groups import Groups
+from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.move import copying
+from sparsekit._kernels.ranking import best as best_kernels
 from sparsekit._kernels.ranking import quantiles as quantile_kernels
 from sparsekit._kernels.ranking import ranks as rank_kernels
 from sparsekit._kernels.ranking.walk import Runs
@@ -18,6 +21,7 @@ from sparsekit._kernels.runtime import scratch
 QUANTILE_METHODS, RANK_METHODS = quantile_kernels.METHODS, rank_kernels.METHODS
 ORDER_STATISTICS = ("median", "nunique")
 
+_FILL_BLOCK = 8192
 _HALF = np.array([0.5])
 
 
@@ -47,7 +51,12 @@ def _runs(table: Array, groups: Groups, *, needs_rows: bool, skips_empty: bool =
 
 def _filled(shape: Shape, dtype: DType, value: Any) -> Array:
     out = scratch.empty(shape, dtype)
-    out[...] = value
+    flat, n_copies = out.reshape(-1), out.size // _FILL_BLOCK
+    flat[n_copies * _FILL_BLOCK :] = value
+    if n_copies:  # copies of one block, which threads can share
+        blocks = flat[: n_copies * _FILL_BLOCK].reshape(n_copies, _FILL_BLOCK)
+        firsts = Index(np.zeros(n_copies, np.intp), (1,))
+        copying.take(np.full((1, _FILL_BLOCK), value, dtype), firsts, blocks)
     return out
 
 
@@ -185,12 +194,12 @@ def best(
     else:
         values = _filled(shape, table.dtype, fit_scalar(fill_value, dtype, "fill_value"))
     rows = _filled(shape, INT64, groups.length)
-    rank_kernels.take_best(runs, k, largest, skipna, values, rows)
+    best_kernels.take(runs, k, largest, skipna, values, rows)
     return values.astype(dtype, copy=False), rows
 
 
 def is_among_best(values: Array, groups: Groups, k: int, largest: bool) -> Array:
     """Flag the `k` best of the 1-D `values` in each segment. NaN wins, and then the earlier."""
-    flags = np.zeros(len(values), bool)
-    rank_kernels.mark_best(_runs(values, groups, needs_rows=True), k, largest, flags)
+    flags = scratch.zeros(len(values), bool)
+    best_kernels.mark(_runs(values, groups, needs_rows=True), k, largest, flags)
     return flags

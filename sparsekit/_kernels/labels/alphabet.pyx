@@ -8,7 +8,15 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memcpy
 
-from sparsekit._kernels.labels.texts cimport Text, Texts, close_texts, open_texts, text_at
+from sparsekit._kernels.labels.texts cimport (
+    Text,
+    Texts,
+    close_texts,
+    open_texts,
+    prefetch_item,
+    prefetch_object,
+    text_at,
+)
 from sparsekit._kernels.ranking.selection cimport FEW, Crew, argsort, count_up, hire
 from sparsekit._kernels.runtime.common cimport OK, bit_length, ceil_div, intp, sk_atomic_or
 from sparsekit._kernels.runtime.pool cimport parallel_for, workers_for
@@ -18,6 +26,7 @@ cnp.import_array()
 
 cdef enum:
     PIECE = 4096  # strings
+    AHEAD = 16
     NOT_A_STRING = -1
 
 # Strings that are known to share their first `depth` letters.
@@ -49,12 +58,20 @@ cdef inline intp count_letters(Text text) noexcept nogil:
     return text.size >> (text.letter_size >> 1) if text.letter_size else 0
 
 
+cdef inline Text tied_text(const Job* job, intp i) noexcept nogil:
+    """Return a text of the tie, and prefetch later ones, which are scattered over the keys."""
+    cdef const int64_t* items = job.order + job.tie.start
+    prefetch_item(&job.texts, job.rows[items[min(i + 2 * AHEAD, job.tie.n - 1)]])
+    prefetch_object(&job.texts, job.rows[items[min(i + AHEAD, job.tie.n - 1)]])
+    return text_at(&job.texts, job.rows[items[i]])
+
+
 cdef int survey_task(void* context, intp task, intp worker) noexcept nogil:
     cdef Job* job = <Job*>context
     cdef intp i, at, any_letter = 0
     cdef Text text
     for i in range(task * PIECE, min((task + 1) * PIECE, job.tie.n)):
-        text = text_at(&job.texts, job.rows[i])
+        text = tied_text(job, i)
         for at in range(count_letters(text)):
             any_letter |= letter_at(text, at) + <intp>1
     sk_atomic_or(&job.any_letter, any_letter)
@@ -69,7 +86,7 @@ cdef int pack_task(void* context, intp task, intp worker) noexcept nogil:
     cdef int64_t word
     cdef Text text
     for i in range(task * PIECE, min((task + 1) * PIECE, job.tie.n)):
-        text = text_at(&job.texts, job.rows[items[i]])
+        text = tied_text(job, i)
         n, word = max(0, min(count_letters(text) - depth, per_word)), 0
         for at in range(depth, depth + n):
             word = (word << job.letter_bits) + letter_at(text, at) + 1

@@ -17,22 +17,20 @@ from sparsekit._kernels.labels.texts cimport (
     are_equal,
     close_texts,
     digest,
-    item_at,
-    object_at,
     open_texts,
+    prefetch_item,
+    prefetch_object,
     text_at,
 )
 from sparsekit._kernels.ranking.ordinals cimport Values, describe_values, load_ordinals
 from sparsekit._kernels.runtime.common cimport (
     BLOCK,
-    CACHE_LINE,
     CACHED_BYTES,
     GRAIN,
     OK,
     bit_length,
     ceil_div,
     intp,
-    prefetch_bytes,
     scrambled,
     sk_atomic_load,
     sk_prefetch,
@@ -114,9 +112,9 @@ cdef bint confirm_texts(const Job* job, intp start, intp n, const int64_t* slots
     for i in range(n):
         others[i] = job.rows[slots[i]] - 1
     for i in range(n if is_large(job) else 0):
-        prefetch_bytes(item_at(&texts, others[i]), 0, min(texts.items.size, <intp>CACHE_LINE))
-    for i in range(n if is_large(job) and not texts.letter_size else 0):
-        prefetch_bytes(object_at(&texts, max(others[i], 0)), 0, CACHE_LINE)
+        prefetch_item(&texts, others[i])
+    for i in range(n if is_large(job) else 0):
+        prefetch_object(&texts, max(others[i], 0))
     for i in range(n):
         row = start + i
         while <size_t>others[i] > <size_t>row:
@@ -132,10 +130,10 @@ cdef void load_digests(const Job* job, intp start, intp n, int64_t* out) noexcep
     cdef Texts texts = job.texts
     cdef uint64_t seed = job.seed
     cdef intp i
-    for i in range(n if is_large(job) and not texts.letter_size else 0):
-        prefetch_bytes(object_at(&texts, start + i), 0, CACHE_LINE)
+    for i in range(n if is_large(job) else 0):
+        prefetch_object(&texts, start + i)
     for i in range(n):
-        sk_prefetch(<uintptr_t>item_at(&texts, start + i) + BLOCK * texts.items.stride)
+        prefetch_item(&texts, start + i + BLOCK)
         out[i] = digest(text_at(&texts, start + i), seed)
 
 

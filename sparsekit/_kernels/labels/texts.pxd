@@ -2,11 +2,11 @@
 
 cimport numpy as cnp
 from cpython.object cimport PyObject
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 
 from sparsekit._kernels.access.items cimport Items
-from sparsekit._kernels.runtime.common cimport intp
+from sparsekit._kernels.runtime.common cimport intp, sk_prefetch
 
 cdef extern from "Python.h" nogil:
     bint PyUnicode_CheckExact(PyObject* item)
@@ -69,6 +69,17 @@ cdef inline PyObject* object_at(const Texts* texts, intp row) noexcept nogil:
     cdef PyObject* held
     memcpy(&held, item_at(texts, row), sizeof(held))
     return held
+
+
+cdef inline void prefetch_item(const Texts* texts, intp row) noexcept nogil:
+    sk_prefetch(<uintptr_t>texts.items.data + row * texts.items.stride)
+    sk_prefetch(<uintptr_t>texts.items.data + row * texts.items.stride + texts.items.size - 1)
+
+
+cdef inline void prefetch_object(const Texts* texts, intp row) noexcept nogil:
+    if not texts.letter_size:
+        sk_prefetch(<uintptr_t>object_at(texts, row) + 16)  # its length
+        sk_prefetch(<uintptr_t>object_at(texts, row) + 56)  # its letters
 
 
 cdef inline Text text_at(const Texts* texts, intp row) noexcept nogil:

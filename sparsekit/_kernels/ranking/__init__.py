@@ -2,4 +2,4 @@
 
 from sparsekit._kernels import load
 
-load(__name__, "ordinals", "selection", "walk", "quantiles", "ranks")
+load(__name__, "ordinals", "selection", "walk", "quantiles", "ranks", "best")

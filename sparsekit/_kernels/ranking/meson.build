@@ -4,4 +4,5 @@ kernels += {
   'ranking/walk': [],
   'ranking/quantiles': [],
   'ranking/ranks': [],
+  'ranking/best': [],
 }

@@ -1,15 +1,13 @@
-"""Rank the items of each segment, find its best ones, and count its distinct ones.
+"""Rank the items of each segment, and count its distinct ones.
 
 Results are C arrays, which the caller fills beforehand: what has no item is not written.
 """
 
 cimport numpy as cnp
 from libc.math cimport NAN
-from libc.stdint cimport int64_t, uint8_t, uintptr_t
-from libc.string cimport memcpy
+from libc.stdint cimport int64_t, uintptr_t
 
-from sparsekit._kernels.access.tables cimport Table, address
-from sparsekit._kernels.ranking.selection cimport FEW, Wanted, argsort, count_up, select, sort
+from sparsekit._kernels.ranking.selection cimport argsort, count_up, sort
 from sparsekit._kernels.ranking.walk cimport (
     Needs,
     Run,
@@ -50,13 +48,6 @@ cdef struct Ranking:
     double* out  # of the run's lane
     intp n_ranked
     intp n_left  # entries in this run and all later ones
-
-cdef struct Best:
-    intp k
-    bint is_largest, skips
-    char* values
-    int64_t* rows
-    uint8_t* flags
 
 
 cdef void write_distinct(const void* state, const Run* run) noexcept nogil:
@@ -150,87 +141,3 @@ def rank(Runs runs not None, str method, bint skipna, cnp.ndarray out not None):
     cdef int number = METHODS.index(method)
     cdef Ranks job = Ranks(<Method>number, skipna, <double*>cnp.PyArray_DATA(out))
     visit_runs(runs, write_ranks, &job, Needs(0, True))
-
-
-cdef void put_best_lowest(const Best* job, const Run* run) noexcept nogil:
-    """Shift and flip the ordinals, so that missing ones come first unless they are skipped."""
-    cdef int64_t shift = run.n_missing and job.is_largest == job.skips
-    cdef int64_t flip = -<int64_t>job.is_largest
-    cdef int64_t* ordinals = run.ordinals
-    cdef intp i
-    for i in range(run.n if shift or flip else 0):
-        ordinals[i] = (ordinals[i] + shift) ^ flip
-
-
-cdef int64_t bound_lowest(const Run* run, intp k, intp n_stripes) noexcept nogil:
-    """Return a value that the `k` lowest do not exceed: the k-th of the minima of some stripes."""
-    cdef int64_t* minima = run.spare
-    cdef const int64_t* row = run.ordinals
-    cdef intp i, _, place = k - 1
-    memcpy(minima, row, n_stripes * sizeof(int64_t))
-    for _ in range(1, run.n // n_stripes):
-        row += n_stripes
-        for i in range(n_stripes):
-            minima[i] = min(minima[i], row[i])
-    return select(minima, n_stripes, Wanted(&place, 1), run.crew)[place]
-
-
-cdef intp find_best(const Best* job, const Run* run) noexcept nogil:
-    """Put the positions of the best items in `spare`, in order, and return how many there are."""
-    cdef intp k = min(job.k, run.n - run.n_missing * job.skips)
-    cdef intp i, n_items, n = 0, n_at_bound = 0, n_stripes = max(<intp>FEW // 2, 2 * k)
-    cdef const int64_t* ordinals = run.ordinals
-    cdef int64_t* items = run.spare
-    cdef int64_t bound
-    put_best_lowest(job, run)
-    if k == 0 or run.n <= 2 * n_stripes:
-        argsort(ordinals, count_up(items, run.n), run.n if k else 0, run.crew)
-        return k
-    bound = bound_lowest(run, k, n_stripes)
-    for i in range(run.n):
-        items[n] = i
-        n += ordinals[i] <= bound
-    if n > 2 * n_stripes:  # ties at the bound, of which only the first k can matter
-        n, n_items = 0, n
-        for i in range(n_items):
-            items[n] = items[i]
-            n_at_bound += ordinals[items[n]] == bound
-            n += ordinals[items[n]] < bound or n_at_bound <= k
-    argsort(ordinals, items, n, run.crew)
-    return k
-
-
-cdef void write_best(const void* state, const Run* run) noexcept nogil:
-    cdef const Best* job = <Best*>state
-    cdef const Table* table = &run.source.values.table
-    cdef intp i, row, cell = cell_of(run, run.segment * job.k, run.source.n_segments * job.k)
-    for i in range(find_best(job, run)):
-        row = job.rows[cell] = row_of(run.source, run.start + run.spare[i])
-        memcpy(job.values + cell * table.item_size, address(table, run.lane, row), table.item_size)
-        cell += table.width
-
-
-cdef void flag_best(const void* state, const Run* run) noexcept nogil:
-    cdef const Best* job = <Best*>state
-    cdef intp i
-    if run.n <= job.k:
-        count_up(run.spare, run.n)
-    for i in range(run.n if run.n <= job.k else find_best(job, run)):
-        job.flags[row_of(run.source, run.start + run.spare[i])] = True
-
-
-def take_best(
-    Runs runs not None, intp k, bint largest, bint skipna, cnp.ndarray values not None,
-    cnp.ndarray rows not None,
-):
-    """Write each segment's `k` best items, in the table's own dtype, and their int64 rows."""
-    cdef Best job = Best(
-        k, largest, skipna, cnp.PyArray_BYTES(values), <int64_t*>cnp.PyArray_DATA(rows), NULL
-    )
-    visit_runs(runs, write_best, &job, Needs(0, True))
-
-
-def mark_best(Runs runs not None, intp k, bint largest, cnp.ndarray flags not None):
-    """Set the flags of each segment's `k` best items, in a table of one column."""
-    cdef Best job = Best(k, largest, False, NULL, NULL, <uint8_t*>cnp.PyArray_DATA(flags))
-    visit_runs(runs, flag_best, &job, Needs(0, True))
