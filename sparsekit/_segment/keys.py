@@ -105,9 +105,9 @@ def read_bins(given: Sequence[Any], edges: Any) -> tuple[Groups, Shape]:
     """Return a group for each bin, in row-major order, and the samples' shape."""
     samples = [as_array(array, f"samples[{number}]") for number, array in enumerate(given)]
     shape = _common_shape(samples, "samples")
-    if len(samples) == 1 and hasattr(edges, "__len__") and len(edges) != 1:
+    edges = [edges] if getattr(edges, "ndim", None) == 1 == len(samples) else as_sequence(edges)
+    if len(samples) == 1 < len(edges):
         edges = [edges]
-    edges = as_sequence(edges)
     if len(edges) != len(samples):
         raise ValueError(
             f"edges has {len(edges)} items; expected {len(samples)}, an array for each of samples"

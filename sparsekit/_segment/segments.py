@@ -179,7 +179,7 @@ class Segments(CheckedIds):
     @property
     def keys(self) -> tuple[Array, ...] | None:
         """After `from_keys`, a read-only array per key with an item per segment; else None."""
-        return None if self._keys is None else tuple([keys.view() for keys in self._keys])
+        return self._keys
 
     def expand(self, values: ArrayLike, *, axis: int = 0, fill_value: Any = None) -> Array:
         """Give each row the value of its segment, which undoes the shape of a reduction.
