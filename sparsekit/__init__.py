@@ -22,6 +22,12 @@ from sparsekit._scatter.scatter import (
     scatter_nd_sub,
     scatter_nd_update,
 )
+from sparsekit._segment.cumulative import (
+    segment_cummax,
+    segment_cummin,
+    segment_cumprod,
+    segment_cumsum,
+)
 from sparsekit._segment.embedding import embedding_lookup_sparse
 from sparsekit._segment.gathered import (
     sparse_segment_max,
@@ -30,6 +36,7 @@ from sparsekit._segment.gathered import (
     sparse_segment_sqrt_n,
     sparse_segment_sum,
 )
+from sparsekit._segment.presence import segment_all, segment_any, segment_first, segment_last
 from sparsekit._segment.reductions import (
     segment_count,
     segment_max,
@@ -44,9 +51,9 @@ from sparsekit._segment.slices import IndexedSlices
 from sparsekit._segment.statistics import (
     segment_argmax,
     segment_argmin,
-    segment_cumsum,
     segment_logsumexp,
     segment_softmax,
+    segment_stats,
     segment_std,
     segment_var,
 )
@@ -91,10 +98,17 @@ __all__ = [
     "scatter_nd_mul",
     "scatter_nd_sub",
     "scatter_nd_update",
+    "segment_all",
+    "segment_any",
     "segment_argmax",
     "segment_argmin",
     "segment_count",
+    "segment_cummax",
+    "segment_cummin",
+    "segment_cumprod",
     "segment_cumsum",
+    "segment_first",
+    "segment_last",
     "segment_logsumexp",
     "segment_max",
     "segment_mean",
@@ -102,6 +116,7 @@ __all__ = [
     "segment_prod",
     "segment_softmax",
     "segment_sqrt_n",
+    "segment_stats",
     "segment_std",
     "segment_sum",
     "segment_var",

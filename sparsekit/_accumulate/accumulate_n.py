@@ -19,6 +19,7 @@ from sparsekit._core.arguments import (
 from sparsekit._core.dtypes import family, native, wide_dtype
 from sparsekit._core.typing import DType, Shape
 from sparsekit._engine.reducing import reduce
+from sparsekit._engine.reductions import SUM
 from sparsekit._segment.slices import IndexedSlices
 from sparsekit._tensor.pattern import Pattern
 from sparsekit._tensor.tensor import SparseTensor
@@ -63,7 +64,7 @@ def _merge_tensors(parts: list[SparseTensor], dtype: DType) -> SparseTensor:
     values = np.concatenate([part.values for part in parts])
     coords = map(np.concatenate, zip(*[part.coords for part in parts], strict=True))
     cells, groups = Pattern.of(coords, parts[0].shape, len(values)).by_used_cell()
-    return SparseTensor._new(cells, reduce("sum", values, groups, dtype))
+    return SparseTensor._new(cells, reduce(SUM, values, groups, dtype))
 
 
 def _sum_tensors(tensors: Iterable[SparseTensor], dtype: DType, streams: bool) -> SparseTensor:

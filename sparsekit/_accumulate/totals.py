@@ -6,14 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsekit._core.dtypes import FLOAT32, native, part_dtype, wide_dtype, work_dtype
-from sparsekit._core.errors import DECLINED, OVERFLOW, raise_overflow
+from sparsekit._core.errors import raise_overflow
 from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._engine import moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import reduce
+from sparsekit._engine.reductions import SUM
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.maps import arrays
+from sparsekit._kernels.runtime.pool import DECLINED, OVERFLOW
 from sparsekit._segment.slices import IndexedSlices
 
 _MAX_NARROW_TERMS = 48  # summed in float32 before they join the float64 total
@@ -24,7 +26,7 @@ _ROOMY_BYTES = 2**25  # only the rows themselves can call for a larger buffer
 def sum_arrays(addends: tuple[Array, ...], dtype: DType, divisor: int = 1) -> Array | None:
     """Sum arrays in one pass, or return None unless all are clean, and of one shape and dtype."""
     out = allocate(addends[0].shape, dtype)
-    status = arrays.sum_into(out, addends, work_dtype("sum", addends[0].dtype, dtype), divisor)
+    status = arrays.sum_into(out, addends, work_dtype(addends[0].dtype, dtype), divisor)
     if status & OVERFLOW:
         raise_overflow(dtype)
     return None if status & DECLINED else out
@@ -121,10 +123,10 @@ class RowsTotal:
         used, groups = Groups(Index(rows.numbers, self.shape[:1])).used(in_order=True)
         holders, divisors = rows.holders, None
         if self._counts_rows:
-            holders = reduce("sum", holders, groups, holders.dtype)
+            holders = reduce(SUM, holders, groups, holders.dtype)
         if reduction != "sum":
             divisors = np.full(len(used), float(self.count)) if reduction == "mean" else holders
-        return _Rows(used, reduce("sum", rows.values, groups, dtype, divisors=divisors), holders)
+        return _Rows(used, reduce(SUM, rows.values, groups, dtype, divisors=divisors), holders)
 
     def _total(self, dtype: DType, reduction: str = "sum") -> _Rows:
         rows = _Rows(*[part[: self._n_waiting] for part in self._buffer])

@@ -1,5 +1,6 @@
 """Turn what callers pass into arrays and numbers, or say what is wrong with it."""
 
+import numbers
 import operator
 import sys
 from collections.abc import Collection, Iterable
@@ -10,11 +11,12 @@ import numpy as np
 from sparsekit._core.typing import Array, DType, Shape
 
 MAX_LENGTH = 2**63 - 1
+_NDARRAY = np.ndarray
 
 
 def as_array(value: Any, name: str) -> Array:
     """Return `np.asarray(value)`, refusing what it would silently misread."""
-    if type(value) is np.ndarray:
+    if type(value) is _NDARRAY:
         return value
     # A module that was never imported cannot have made the value.
     masked, sparse = sys.modules.get("numpy.ma"), sys.modules.get("scipy.sparse")
@@ -46,17 +48,21 @@ def _check_unmasked(array: Any, name: str) -> None:
 
 
 def as_indices(value: Any, name: str) -> Array:
-    array = value if type(value) is np.ndarray else as_array(value, name)
-    if array.dtype.kind in "iu":
+    array = as_array(value, name)
+    if array.dtype.kind in ("i", "u"):
         return array
     if array.size == 0 and not hasattr(value, "dtype"):  # NumPy calls an empty list float64
         return array.astype(np.int64)
     if array.dtype.kind in "fO" and isinstance(value, list | tuple):
         # NumPy also makes floats of a list that mixes signed and unsigned 64-bit integers.
         items = np.asarray(value, object)
-        if all(isinstance(item, int | np.integer) for item in items.flat):
+        if _are_integers(items):
             return _as_64_bits(items, name)
     raise TypeError(f"{name} has dtype {array.dtype}; expected integers of at most 64 bits")
+
+
+def _are_integers(items: Array) -> bool:
+    return all(isinstance(item, int | np.integer) for item in items.flat)
 
 
 def _as_64_bits(items: Array, name: str) -> Array:
@@ -89,6 +95,18 @@ def as_integer(value: Any, name: str) -> int:
     raise TypeError(f"{name} is {value!r}, of type {type(value).__name__}; expected an integer")
 
 
+def as_real_number(value: Any, name: str) -> float:
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} is {value!r}; expected a real number")
+    return float(value)
+
+
+def as_flag(value: Any, name: str) -> bool:
+    if value is not False and value is not True and not isinstance(value, np.bool_):
+        raise TypeError(f"{name} is {value!r}; expected True or False")
+    return bool(value)
+
+
 def as_dtype(value: Any, name: str = "dtype") -> DType:
     try:
         dtype = np.dtype(value)
@@ -107,7 +125,7 @@ def check_callable(value: Any, name: str) -> None:
 
 
 def as_length(value: Any, name: str) -> int:
-    length = value if type(value) is int else as_integer(value, name)
+    length = as_integer(value, name)
     if not 0 <= length <= MAX_LENGTH:
         raise ValueError(f"{name} is {length}; expected a value from 0 to 2**63 - 1")
     return length
@@ -120,7 +138,11 @@ def as_sequence(value: Any) -> tuple[Any, ...]:
 
 
 def as_shape(value: Any, name: str) -> Shape:
-    return tuple([as_length(n, f"{name}[{axis}]") for axis, n in enumerate(as_sequence(value))])
+    lengths = list(value if type(value) is tuple else as_sequence(value))
+    for axis, n in enumerate(lengths):
+        if type(n) is not int or not 0 <= n <= MAX_LENGTH:
+            lengths[axis] = as_length(n, f"{name}[{axis}]")
+    return tuple(lengths)
 
 
 def as_partial_shape(value: Any, name: str) -> tuple[int | None, ...] | None:

@@ -9,6 +9,7 @@ import numpy as np
 from sparsekit._core.arguments import as_array
 from sparsekit._core.typing import Array, DType
 
+BOOL_DTYPE = np.dtype(bool)
 INT32, INT64, UINT64 = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.uint64)
 FLOAT32, FLOAT64, COMPLEX128 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.complex128)
 
@@ -24,6 +25,18 @@ def is_bfloat16(dtype: DType) -> bool:
 
 def is_number(dtype: DType) -> bool:
     return dtype.char in _FAMILIES if dtype.isbuiltin != 2 else is_bfloat16(dtype)
+
+
+def is_date(dtype: DType) -> bool:
+    return dtype.kind in "mM"
+
+
+def missing_value(dtype: DType) -> Array:
+    """Return NaN or NaT as a 0-D array, or the zero of a dtype that has neither."""
+    if is_date(dtype):
+        return np.asarray("NaT", dtype)
+    is_inexact = is_number(dtype) and family(dtype) > INTEGER
+    return np.asarray(np.nan, dtype) if is_inexact else np.zeros((), dtype)
 
 
 def family(dtype: DType, name: str = "values") -> int:
@@ -80,39 +93,49 @@ def promote(first: DType, second: DType) -> DType:
         return np.promote_types(second if is_bfloat16(first) else first, FLOAT32)
 
 
+def weighted_dtype(source: DType, weights: DType, name: str = "data") -> DType:
+    """Return the dtype of values times real weights. Floats keep theirs."""
+    check_ordered(weights, "weights")
+    return promote(source, weights) if family(source, name) <= INTEGER else source
+
+
 @functools.cache
-def work_dtype(reduction: str, source: DType, result: DType) -> DType:
-    """Return the compiled type in which `reduction` gets from `source` to `result`."""
+def work_dtype(*args: Any) -> DType:
+    """Return the compiled type in which values get from `source` to `result`."""
+    source, result = args[-2:]
     source, result = native(part_dtype(source)), part_dtype(result)
     if family(result) == REAL:
         is_narrow = family(source) == REAL and max(source.itemsize, result.itemsize) <= 4
-        return FLOAT32 if is_narrow and reduction != "prod" else FLOAT64
-    if reduction == "prod" and result.itemsize < 8:
-        return FLOAT64  # a product that wrapped in 64 bits could seem to fit
+        return FLOAT32 if is_narrow else FLOAT64
     return UINT64 if UINT64 in (source, result) else INT64
 
 
-@functools.cache
 def result_dtype(reduction: str, source: DType, requested: DType | None, name: str) -> DType:
-    """Return the dtype of a reduction of the argument `name`."""
-    if reduction in ("min", "max"):
-        check_ordered(source, name)
-        return native(source)
-    averages = reduction in ("mean", "sqrt_n")
-    default = mean_dtype(source, name) if averages else sum_dtype(source, name)
-    if requested is None:
-        return default
-    if family(requested, "dtype") < family(default if averages else source):
-        raise TypeError(
-            f"dtype is {requested}, which cannot hold the {reduction} of {source} values; "
-            f"expected a dtype of the kind of {default}"
-        )
-    return native(requested)
+    from sparsekit._engine.reductions import BY_NAME
+
+    return BY_NAME[reduction].result_dtype(source, requested, name)
 
 
 def may_hide_overflow(reduction: str, source: DType, result: DType) -> bool:
-    """Tell whether a sum could wrap in 64 bits, and so seem to fit a narrower result."""
     return reduction == "sum" and result.kind in "iu" and result.itemsize < 8 == source.itemsize
+
+
+@np.errstate(all="ignore", over="raise", under="raise")
+def fits_float32(values: Array) -> bool:
+    """Tell whether narrowing to single precision at most rounds these values."""
+    try:
+        values.astype(np.complex64 if values.dtype.kind == "c" else np.float32)
+    except FloatingPointError:
+        return False
+    return True
+
+
+def rounded(values: Array, dtype: DType) -> Array:
+    """Narrow floats, with no warning where they become infinite."""
+    if values.dtype == dtype:
+        return values
+    with np.errstate(over="ignore"):
+        return values.astype(dtype)
 
 
 def _fit_number(given: Array, dtype: DType, name: str) -> tuple[Array, bool]:
@@ -145,6 +168,8 @@ def fit_scalar(value: Any, dtype: DType, name: str) -> Array:
     else:
         fitted = given.astype(dtype)
         fits = not is_truncated(given, fitted)
+        if is_date(given.dtype) and not np.isnat(given):
+            fits = given.dtype.kind == dtype.kind and fitted == given
     if not fits:
         raise ValueError(f"{name} is {value!r}, which does not fit the result's dtype {dtype}")
     return fitted

@@ -1,17 +1,32 @@
 """Results with one row per entry, each of which may depend on the entry's segment."""
 
+from typing import Any
+
 import numpy as np
 
-from sparsekit._core.dtypes import COMPLEX, COMPLEX128, family, part_dtype, wide_dtype, work_dtype
-from sparsekit._core.errors import BAD_INDEX, raise_bad_index
+from sparsekit._core.dtypes import (
+    COMPLEX,
+    COMPLEX128,
+    INT64,
+    family,
+    is_date,
+    missing_value,
+    part_dtype,
+    wide_dtype,
+    work_dtype,
+)
+from sparsekit._core.errors import raise_bad_index
 from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType
-from sparsekit._engine import layout, moving
+from sparsekit._engine import layout, moving, plan
 from sparsekit._engine.groups import Groups
-from sparsekit._engine.reducing import ones
+from sparsekit._engine.reductions import MIN, SUM
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.access.terms import Terms
 from sparsekit._kernels.maps import entrywise
+from sparsekit._kernels.maps import running as running_kernel
+from sparsekit._kernels.maps.running import Running
+from sparsekit._kernels.runtime.pool import BAD_INDEX, DECLINED
 
 
 def transform(
@@ -54,36 +69,72 @@ def exp(data: Array, dtype: DType) -> Array:
 def spread(table: Array, groups: Groups) -> Array:
     """Give each entry its segment's row of `table`, and zeros if it has no segment."""
     if table.ndim < 3:
-        return moving.take(table, groups.index)
-    work = work_dtype("sum", table.dtype, table.dtype)
+        return moving.take(table.reshape(groups.index.limits + table.shape[1:]), groups.index)
+    work = work_dtype(table.dtype, table.dtype)
     shape = layout.with_rows(table, groups.length)
-    return transform("scale", ones(shape, work), table.astype(work), groups, table.dtype)
+    return transform("scale", layout.ones(shape, work), table.astype(work), groups, table.dtype)
 
 
-def weigh(data: Array, weights: Array, dtype: DType) -> Array:
-    """Return the rows of `data` times real weights, which have a column per head."""
-    out = allocate(data.shape, dtype)
+def weigh(data: Array, weights: Array | None, dtype: DType, rows: Index | None = None) -> Array:
+    """Return `data[rows]` times real weights, which have a column per head."""
+    out = allocate(data.shape if rows is None else layout.with_rows(data, len(rows)), dtype)
     if out.size:
-        work = work_dtype("sum", data.dtype, dtype)
-        entrywise.evaluate(
-            Terms(layout.as_real(data), work, None, weights), None, layout.as_real(out)
-        )
+        terms = Terms(layout.as_real(data), work_dtype(data.dtype, dtype), rows, weights)
+        if entrywise.evaluate(terms, None, layout.as_real(out)) & BAD_INDEX:
+            raise_bad_index(rows)
     return out
 
 
-def running(name: str, data: Array, groups: Groups, dtype: DType) -> Array:
-    """Return for each entry its segment's "sum" so far, or the "product_before" it."""
-    out = allocate(data.shape, dtype)
+def _run(op: Running, data: Array, groups: Groups, out: Array, skipna: bool = False) -> Array:
     if not out.size:
         groups.check()
         return out
+    has_nat = is_date(data.dtype)
+    work = INT64 if has_nat else wide_dtype(part_dtype(out.dtype))
     data, target = layout.as_real(data), layout.as_real(out)
     if data.ndim == 3:
         data, target = layout.along_memory(data, target)  # type: ignore[assignment]
-    terms = Terms(data, wide_dtype(part_dtype(dtype)))
-    if entrywise.evaluate(terms, groups.index, target, name):
-        raise_bad_index(groups.index)
+    n_planes, width = data.shape[0] if data.ndim == 3 else 1, data.shape[-1] if data.ndim > 1 else 1
+    for n_pieces in plan.count_running_pieces(groups.length, groups.size, width, n_planes), 1:
+        status = running_kernel.evaluate(
+            Terms(data, work), groups.index, target, op, n_pieces, skipna or has_nat, has_nat
+        )
+        if status & BAD_INDEX:
+            raise_bad_index(groups.index)
+        if not status & DECLINED:
+            break
     return out
+
+
+def products_before(data: Array, groups: Groups, dtype: DType) -> Array:
+    """Return for each entry the product of those before it in its segment."""
+    return _run(Running.PRODUCT_BEFORE, data, groups, allocate(data.shape, dtype))
+
+
+def running(
+    reduction: Any, data: Array, groups: Groups, dtype: DType, skipna: bool = False
+) -> Array:
+    """Return for each entry the reduction of its segment up to it. Dropped entries give 0."""
+    if isinstance(reduction, str):
+        return (
+            running(SUM, data, groups, dtype)
+            if reduction == "sum"
+            else products_before(data, groups, dtype)
+        )
+    op = reduction.running
+    if dtype.kind == "c":
+        op = Running.COMPLEX_PRODUCT if op == Running.PRODUCT else op
+        data = missing_in_both_parts(data) if skipna else data
+    out = _run(op, data, groups, allocate(data.shape, dtype), skipna and dtype.kind not in "biu")
+    if is_date(dtype) and not skipna:  # NaT is the lowest int64, so it stays in a running minimum
+        lowest = running(MIN, data.view(INT64.newbyteorder(data.dtype.byteorder)), groups, INT64)
+        np.copyto(out, missing_value(dtype), where=np.isnat(lowest.view(dtype)))
+    return out
+
+
+def missing_in_both_parts(data: Array) -> Array:
+    """Return complex data in which an item is either absent as a whole or not at all."""
+    return np.where(np.isnan(data), complex(np.nan, np.nan), data)
 
 
 def dot_rows(
@@ -104,7 +155,7 @@ def dot_rows(
                     part += -dots if a_power and b_power else dots
         return out
     out = allocate((len(left_rows), n_heads), wide_dtype(dtype))
-    work = work_dtype("sum", dtype, dtype)
+    work = work_dtype(dtype, dtype)
     if out.size and entrywise.dot_products(
         Terms(left, work, left_rows), Terms(right, work, right_rows), out
     ):

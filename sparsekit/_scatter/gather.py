@@ -1,69 +1,38 @@
 """Gather items or slices by their coordinates."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparsekit._core.arguments import as_array, as_indices, as_integer, drops
-from sparsekit._core.typing import Array, Mode, Shape
-from sparsekit._engine import moving
-from sparsekit._kernels.access.index import Index
-from sparsekit._scatter.arguments import coordinate_index
+from sparsekit._core.arguments import drops
+from sparsekit._core.typing import Array, Mode
+from sparsekit._scatter.arguments import batch_columns, gather, read_gathered
+from sparsekit._scatter.arguments import gather_index as gather_index
 from sparsekit._tensor.lookup import look_up
+from sparsekit._tensor.scipy_interop import as_tensor, is_sparse
 from sparsekit._tensor.tensor import SparseTensor
 
 
-def _read_indices(shape: Shape, indices: Any, batch_dims: Any) -> tuple[Array, int]:
-    array = as_indices(indices, "indices")
-    n_batch = as_integer(batch_dims, "batch_dims")
-    if array.shape == (0,) and not hasattr(indices, "dtype"):  # `[]` means no indices
-        array = array.reshape(0, len(shape))
-    if array.ndim == 0:
-        raise ValueError(f"indices is the scalar {array}; expected shape (..., depth)")
-    most = min(array.ndim - 1, len(shape))
-    if not 0 <= n_batch <= most:
+def _gather_sparse(params: Any, indices: Any, batch_dims: Any, fill_value: Any, mode: Any) -> Array:
+    tensor = as_tensor(params, "params")
+    points, n_batch = read_gathered(tensor.shape, indices, batch_dims)
+    own = points if isinstance(points, tuple) else np.moveaxis(points, -1, 0)
+    batch_shape = points[0].shape if isinstance(points, tuple) else points.shape[:-1]
+    limits = tensor.shape[n_batch:]
+    if len(own) != len(limits):
         raise ValueError(
-            f"batch_dims is {n_batch}; expected a value from 0 to {most} "
-            f"for indices of shape {array.shape} and params of shape {shape}"
-        )
-    if array.shape[:n_batch] != shape[:n_batch]:
-        raise ValueError(
-            f"indices has the batch shape {array.shape[:n_batch]}; expected {shape[:n_batch]}, "
-            "like params"
-        )
-    return array, n_batch
-
-
-def _batch_columns(batch_shape: Shape, n_batch: int) -> tuple[Array, ...]:
-    """Return the coordinates, along the first `n_batch` axes, of every item of a batch."""
-    grids = np.indices(batch_shape, sparse=True)[:n_batch]
-    return tuple([np.broadcast_to(grid, batch_shape).reshape(-1) for grid in grids])
-
-
-def gather_index(shape: Shape, indices: Any, batch_dims: Any, mode: Any) -> tuple[Index, Shape]:
-    """Return the index of a gather from an array of `shape`, and the shape of its batch."""
-    array, n_batch = _read_indices(shape, indices, batch_dims)
-    index = coordinate_index(array, shape[n_batch:], drops(mode), "params")
-    if n_batch:
-        columns = _batch_columns(array.shape[:-1], n_batch) + tuple(index.columns.T)
-        index = Index(columns, shape[:n_batch] + index.limits, index.drop, index.origin)
-    return index, array.shape[:-1]
-
-
-def _gather_sparse(params: SparseTensor, indices: Any, batch_dims: Any, mode: Any) -> Array:
-    array, n_batch = _read_indices(params.shape, indices, batch_dims)
-    batch_shape, limits = array.shape[:-1], params.shape[n_batch:]
-    if array.shape[-1] != len(limits):
-        raise ValueError(
-            f"indices has {array.shape[-1]} coordinates per index; expected all {len(limits)} for "
+            f"indices has {len(own)} coordinates per index; expected all {len(limits)} for "
             "a SparseTensor. Use params[...] or params.take() for slices"
         )
-    length = math.prod(batch_shape)
-    columns = _batch_columns(batch_shape, n_batch) + tuple(array.reshape(length, len(limits)).T)
-    origin = ("indices", array, limits, True)
-    return look_up(params, columns, length, drops(mode), origin).reshape(batch_shape)
+    columns = (*batch_columns(batch_shape, n_batch), *[column.reshape(-1) for column in own])
+    origin = ("indices", points, limits, True)
+    options = {} if fill_value is None else {"fill_value": fill_value}
+    found = look_up(tensor, columns, math.prod(batch_shape), drops(mode), origin, **options)
+    return found.reshape(batch_shape)
 
 
 def gather_nd(
@@ -71,6 +40,7 @@ def gather_nd(
     indices: ArrayLike,
     *,
     batch_dims: int = 0,
+    fill_value: Any = None,
     mode: Mode = "raise",
 ) -> Array:
     """Gather the items or slices of `params` at `indices`.
@@ -81,14 +51,17 @@ def gather_nd(
     ----------
     params : array_like or SparseTensor
         Of any dtype. A `SparseTensor` needs full coordinates, and gives 0 where it has no entry.
-    indices : array_like of int, shape (..., depth)
-        With `depth` below the rank, each index names a slice.
+    indices : array_like of int, shape (..., depth), or tuple of arrays
+        With `depth` below the rank, each index names a slice. A tuple of arrays, which broadcast,
+        is one column for each axis, as `numpy.nonzero` gives them.
     batch_dims : int
         This many leading axes are common to `params` and `indices`, and each batch of indices
         addresses its own part of `params`.
+    fill_value : scalar, optional
+        What dropped indices give; by default the dtype's zero.
     mode : {"raise", "drop"}
         Whether a coordinate out of range, which includes any negative one, is an `IndexError` or
-        gives zeros.
+        gives `fill_value`.
 
     Returns
     -------
@@ -102,8 +75,6 @@ def gather_nd(
     >>> sk.gather_nd(params, [[1], [0]], batch_dims=1)
     array([2, 3])
     """
-    if isinstance(params, SparseTensor):
-        return _gather_sparse(params, indices, batch_dims, mode)
-    array = as_array(params, "params")
-    index, batch_shape = gather_index(array.shape, indices, batch_dims, mode)
-    return moving.take(array, index, batch_shape)
+    if type(params) is not np.ndarray and is_sparse(params):
+        return _gather_sparse(params, indices, batch_dims, fill_value, mode)
+    return gather(params, indices, batch_dims, fill_value, mode)

@@ -1,16 +1,15 @@
 """Scatter updates into a new array, or into an existing one in place."""
 
-from typing import Any, TypeVar
+from __future__ import annotations
 
-import numpy as np
+from typing import TypeVar
+
 from numpy.typing import ArrayLike
 
-from sparsekit._core.arguments import as_array, as_shape
 from sparsekit._core.docstrings import with_paragraphs
-from sparsekit._core.dtypes import BOOL, check_ordered, family
 from sparsekit._core.typing import Array, Mode
-from sparsekit._engine import moving, scattering
-from sparsekit._scatter.arguments import as_update_rows, cast_updates, read_coordinates, unshared
+from sparsekit._engine.reductions import DIFFERENCE, MAX, MIN, PROD, SUM
+from sparsekit._scatter.arguments import scatter_into, scatter_new
 
 Target = TypeVar("Target", bound=Array)
 
@@ -21,8 +20,9 @@ target : ndarray
     call that fails leaves it as it was.
 """,
     arguments="""
-indices : array_like of int, shape (..., depth)
+indices : array_like of int, shape (..., depth), or tuple of arrays
     At least two axes; ``[]`` means none. With `depth` below the rank, each index names a slice.
+    A tuple of arrays, which broadcast, is one column for each axis, as `numpy.nonzero` gives them.
 updates : array_like
     Of shape ``indices.shape[:-1] + shape[depth:]``, where axes of length 1 broadcast; or a scalar.
 """,
@@ -69,33 +69,7 @@ def scatter_nd(
     array([[0., 5., 0.],
            [0., 0., 2.]])
     """
-    values = as_array(updates, "updates")
-    family(values.dtype, "updates")
-    out = scattering.allocate_sums(as_shape(shape, "shape"), values.dtype)
-    index, batch_shape = read_coordinates(indices, out.shape, mode, values)
-    rows = as_update_rows(values, batch_shape, out.shape[len(index.limits) :])
-    scattering.sum_into(out, index, rows)
-    return out
-
-
-def _scatter(reduction: str, target: Any, indices: Any, updates: Any, mode: Any) -> Any:
-    if not isinstance(target, np.ndarray):
-        raise TypeError(f"target is a {type(target).__name__}; expected a NumPy array to change")
-    array = as_array(target, "target")
-    if not array.flags.writeable:
-        raise ValueError("target is read-only; expected an array that can be changed in place")
-    if reduction in ("min", "max"):
-        check_ordered(array.dtype, "target")
-    elif reduction != "update" and family(array.dtype, "target") == BOOL and reduction == "sub":
-        raise TypeError("target has dtype bool, which has no subtraction; expected numbers")
-    values = unshared(cast_updates(updates, array.dtype, reduction == "update"), array)
-    index, batch_shape = read_coordinates(indices, array.shape, mode, values, array)
-    rows = as_update_rows(values, batch_shape, array.shape[len(index.limits) :])
-    if reduction == "update":
-        moving.put(array, index, rows)
-    else:
-        scattering.merge(array, reduction, index, rows)
-    return target
+    return scatter_new(indices, updates, shape, mode)
 
 
 @documented
@@ -124,7 +98,7 @@ def scatter_nd_add(
     array([[ 1.,  1.],
            [12., 23.]])
     """
-    return _scatter("sum", target, indices, updates, mode)
+    return scatter_into(SUM, target, indices, updates, mode)
 
 
 @documented
@@ -151,7 +125,7 @@ def scatter_nd_sub(
     >>> sk.scatter_nd_sub(np.array([5, 5]), [[0], [0]], 2)
     array([1, 5])
     """
-    return _scatter("sub", target, indices, updates, mode)
+    return scatter_into(DIFFERENCE, target, indices, updates, mode)
 
 
 @documented
@@ -178,7 +152,7 @@ def scatter_nd_mul(
     >>> sk.scatter_nd_mul(np.array([5, 5]), [[0], [0]], [2, 3])
     array([30,  5])
     """
-    return _scatter("prod", target, indices, updates, mode)
+    return scatter_into(PROD, target, indices, updates, mode)
 
 
 @documented
@@ -205,7 +179,7 @@ def scatter_nd_min(
     >>> sk.scatter_nd_min(np.array([5, 5]), [[0], [0], [1]], [3, 2, 9])
     array([2, 5])
     """
-    return _scatter("min", target, indices, updates, mode)
+    return scatter_into(MIN, target, indices, updates, mode)
 
 
 @documented
@@ -232,7 +206,7 @@ def scatter_nd_max(
     >>> sk.scatter_nd_max(np.zeros(3), [[0], [1]], [np.nan, 2])
     array([nan,  2.,  0.])
     """
-    return _scatter("max", target, indices, updates, mode)
+    return scatter_into(MAX, target, indices, updates, mode)
 
 
 @documented
@@ -260,4 +234,4 @@ def scatter_nd_update(
     >>> sk.scatter_nd_update(np.array(["a", "b"]), [[1], [1]], ["x", "y"])
     array(['a', 'y'], dtype='<U1')
     """
-    return _scatter("update", target, indices, updates, mode)
+    return scatter_into(None, target, indices, updates, mode)

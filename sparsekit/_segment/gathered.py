@@ -1,14 +1,15 @@
 """Gather, weight and reduce in one pass: embedding bags and message passing."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from sparsekit._core.docstrings import with_paragraphs
 from sparsekit._core.typing import Array, Mode
-from sparsekit._engine import layout
-from sparsekit._segment.dense import fill_empty
-from sparsekit._segment.pairs import as_rows, read_pairs, reduce_pairs
+from sparsekit._engine.reductions import MAX, MEAN, MIN, SQRT_N, SUM
+from sparsekit._segment.pairs import reduce_bags
 from sparsekit._segment.segments import Segments
 
 documented = with_paragraphs(
@@ -23,7 +24,8 @@ num_segments : int, optional
     By default the largest id + 1, or 0 without ids.
 weights : array_like, optional
     A factor for each index; or, with one more axis of length H, a factor for each head of `data`
-    of shape (N, H, ...). Floating data keeps its dtype; otherwise NumPy's promotion applies.
+    of shape (N, H, ...). Axes of length 1 may follow. Floating data keeps its dtype;
+    otherwise NumPy's promotion applies.
 fill_value : scalar, optional
     The result for empty segments, and only for those. It must fit the result's dtype.
 mode : {"raise", "drop"}
@@ -32,15 +34,6 @@ mode : {"raise", "drop"}
 """,
     returns="ndarray, shape (num_segments, ...)",
 )
-
-
-def _reduce(reduction: str, data: Any, fill_value: Any, *arguments: Any) -> Array:
-    table = as_rows(data, "data")
-    pairs = read_pairs(table.shape, *arguments)
-    out = reduce_pairs(reduction, table, pairs)
-    if fill_value is not None:
-        fill_empty(layout.as_table(out), pairs.groups, fill_value)
-    return out
 
 
 @documented
@@ -73,7 +66,7 @@ def sparse_segment_sum(
     array([[ 6.,  8.],
            [50., 60.]])
     """
-    return _reduce("sum", data, fill_value, indices, segment_ids, num_segments, weights, mode)
+    return reduce_bags(SUM, data, indices, segment_ids, num_segments, weights, fill_value, mode)
 
 
 @documented
@@ -107,7 +100,7 @@ def sparse_segment_mean(
     array([[3., 4.],
            [3., 4.]])
     """
-    return _reduce("mean", data, fill_value, indices, segment_ids, num_segments, weights, mode)
+    return reduce_bags(MEAN, data, indices, segment_ids, num_segments, weights, fill_value, mode)
 
 
 @documented
@@ -139,7 +132,7 @@ def sparse_segment_sqrt_n(
     >>> sk.sparse_segment_sqrt_n([5.0, 10.0], [0, 1], [0, 0], weights=[3, 4])
     array([11.])
     """
-    return _reduce("sqrt_n", data, fill_value, indices, segment_ids, num_segments, weights, mode)
+    return reduce_bags(SQRT_N, data, indices, segment_ids, num_segments, weights, fill_value, mode)
 
 
 @documented
@@ -171,7 +164,7 @@ def sparse_segment_min(
     >>> sk.sparse_segment_min(table, [2, 1], [0, 0])
     array([[3., 4.]])
     """
-    return _reduce("min", data, fill_value, indices, segment_ids, num_segments, weights, mode)
+    return reduce_bags(MIN, data, indices, segment_ids, num_segments, weights, fill_value, mode)
 
 
 @documented
@@ -204,4 +197,4 @@ def sparse_segment_max(
     array([[3., 4.],
            [0., 0.]])
     """
-    return _reduce("max", data, fill_value, indices, segment_ids, num_segments, weights, mode)
+    return reduce_bags(MAX, data, indices, segment_ids, num_segments, weights, fill_value, mode)

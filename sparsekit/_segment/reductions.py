@@ -1,53 +1,19 @@
-"""Segment reductions that take one pass."""
+"""Sums, products, averages, extremes and counts by segment."""
+
+from __future__ import annotations
 
 from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from sparsekit._core.arguments import as_dtype
-from sparsekit._core.dtypes import FLOAT64, fit_scalar, may_hide_overflow, result_dtype
-from sparsekit._core.errors import check_unwrapped
-from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, Mode
-from sparsekit._engine import layout
-from sparsekit._engine.reducing import count, reduce, reduce_into
-from sparsekit._segment.dense import arrange, covered_axis, documented, fill_empty
+from sparsekit._engine.reducing import count
+from sparsekit._engine.reductions import MAX, MEAN, MIN, PROD, SQRT_N, SUM
+from sparsekit._segment.dense import reduce_by_segment
 from sparsekit._segment.ids import read_ids
+from sparsekit._segment.paragraphs import documented
 from sparsekit._segment.segments import Segments
-from sparsekit._tensor.reductions import reduce_segments
 from sparsekit._tensor.tensor import SparseTensor
-
-
-def _reduce(
-    reduction: str,
-    data: Any,
-    segment_ids: Any,
-    num_segments: Any,
-    axis: Any,
-    fill_value: Any,
-    dtype: Any,
-    mode: Any,
-) -> Any:
-    requested = None if dtype is None else as_dtype(dtype)
-    if isinstance(data, SparseTensor) and reduction in ("sum", "mean"):
-        groups, ids_shape = read_ids(segment_ids, num_segments, mode)
-        axis = covered_axis(data.shape, ids_shape, axis)
-        dtype = result_dtype(reduction, data.dtype, requested, "data")
-        if fill_value is not None and fit_scalar(fill_value, dtype, "fill_value") != 0:
-            raise ValueError(f"fill_value is {fill_value!r}; expected 0 or None for a SparseTensor")
-        arguments = data, reduction, groups, axis, len(ids_shape)
-        if may_hide_overflow(reduction, data.dtype, dtype):
-            check_unwrapped(reduce_segments(*arguments, FLOAT64).values, dtype)
-        return reduce_segments(*arguments, dtype)
-    table, groups, _, shape, axis = arrange(data, segment_ids, num_segments, axis, mode)
-    out = allocate(shape, result_dtype(reduction, table.dtype, requested, "data"))
-    out_table = out if table.ndim == 1 else out.reshape(layout.with_rows(table, groups.size))
-    reduce_into(out_table, reduction, table, groups)
-    if requested is not None and may_hide_overflow(reduction, table.dtype, out.dtype):
-        check_unwrapped(reduce("sum", table, groups, FLOAT64), out.dtype)
-    if fill_value is not None:
-        fill_empty(out_table, groups, fill_value)
-    return out
 
 
 @documented
@@ -57,6 +23,8 @@ def segment_sum(
     num_segments: int | None = None,
     *,
     axis: int = 0,
+    skipna: bool = False,
+    weights: ArrayLike | None = None,
     fill_value: Any = None,
     dtype: DTypeLike | None = None,
     mode: Mode = "raise",
@@ -69,6 +37,8 @@ def segment_sum(
     Parameters
     ----------
     {arguments}
+    {skipna}
+    {weights}
     {fill_value}
     {dtype}
     {mode}
@@ -86,7 +56,9 @@ def segment_sum(
     >>> sk.segment_sum([1.0, 2.0, 4.0], [0, -1, 0], num_segments=2, mode="drop")
     array([5., 0.])
     """
-    return _reduce("sum", data, segment_ids, num_segments, axis, fill_value, dtype, mode)
+    return reduce_by_segment(
+        SUM, data, segment_ids, num_segments, axis, skipna, fill_value, mode, dtype, weights
+    )
 
 
 @documented
@@ -96,6 +68,7 @@ def segment_prod(
     num_segments: int | None = None,
     *,
     axis: int = 0,
+    skipna: bool = False,
     fill_value: Any = None,
     dtype: DTypeLike | None = None,
     mode: Mode = "raise",
@@ -103,10 +76,12 @@ def segment_prod(
     """Multiply the slices of `data` that share a segment id.
 
     Empty segments give 1. Integers and bools give int64 or uint64, and wrap as in `numpy.prod`.
+    A float product overflows or vanishes only if its final value does.
 
     Parameters
     ----------
     {arguments}
+    {skipna}
     {fill_value}
     {dtype}
     {mode}
@@ -120,7 +95,9 @@ def segment_prod(
     >>> sk.segment_prod([2, 3, 5], [0, 2, 0])
     array([10,  1,  3])
     """
-    return _reduce("prod", data, segment_ids, num_segments, axis, fill_value, dtype, mode)
+    return reduce_by_segment(
+        PROD, data, segment_ids, num_segments, axis, skipna, fill_value, mode, dtype
+    )
 
 
 @documented
@@ -130,18 +107,24 @@ def segment_mean(
     num_segments: int | None = None,
     *,
     axis: int = 0,
+    skipna: bool = False,
+    weights: ArrayLike | None = None,
     fill_value: Any = None,
     dtype: DTypeLike | None = None,
     mode: Mode = "raise",
 ) -> Any:
     """Average the slices of `data` that share a segment id.
 
-    Empty segments give 0. Integers and bools give float64.
+    Empty segments give 0, or NaN with `skipna`. Integers and bools give float64. Dates and
+    durations keep their dtype, are exact up to a last truncation, and give NaT where empty.
+    With `weights` it is `numpy.average`, and a total weight of 0 counts as empty.
     A `SparseTensor` gives a canonical `SparseTensor` that equals the dense result.
 
     Parameters
     ----------
     {arguments}
+    {skipna}
+    {weights}
     {fill_value}
     {dtype}
     {mode}
@@ -154,8 +137,12 @@ def segment_mean(
     --------
     >>> sk.segment_mean([1, 2, 4], [0, 2, 0])
     array([2.5, 0. , 2. ])
+    >>> sk.segment_mean([1, np.nan, 4], [0, 0, 0], skipna=True, weights=[2, 5, 1])
+    array([2.])
     """
-    return _reduce("mean", data, segment_ids, num_segments, axis, fill_value, dtype, mode)
+    return reduce_by_segment(
+        MEAN, data, segment_ids, num_segments, axis, skipna, fill_value, mode, dtype, weights
+    )
 
 
 @documented
@@ -165,16 +152,18 @@ def segment_sqrt_n(
     num_segments: int | None = None,
     *,
     axis: int = 0,
+    skipna: bool = False,
     fill_value: Any = None,
     mode: Mode = "raise",
 ) -> Array:
     """Sum each segment, and divide by the square root of its count.
 
-    Empty segments give 0. Integers and bools give float64.
+    Empty segments give 0, or NaN with `skipna`. Integers and bools give float64.
 
     Parameters
     ----------
     {arguments}
+    {skipna}
     {fill_value}
     {mode}
 
@@ -187,27 +176,32 @@ def segment_sqrt_n(
     >>> sk.segment_sqrt_n([1, 1, 1, 1, 3], [0, 0, 0, 0, 1])
     array([2., 3.])
     """
-    return _reduce("sqrt_n", data, segment_ids, num_segments, axis, fill_value, None, mode)
+    return reduce_by_segment(
+        SQRT_N, data, segment_ids, num_segments, axis, skipna, fill_value, mode
+    )
 
 
 @documented
 def segment_min(
-    data: ArrayLike,
+    data: ArrayLike | SparseTensor,
     segment_ids: ArrayLike | Segments,
     num_segments: int | None = None,
     *,
     axis: int = 0,
+    skipna: bool = False,
     fill_value: Any = None,
     mode: Mode = "raise",
-) -> Array:
+) -> Any:
     """Return the smallest value of each segment.
 
-    Empty segments give inf, or the largest value of an integer dtype. NaN propagates. Complex data
-    is a `TypeError`.
+    Empty segments give inf, or the largest value of an integer dtype. With `skipna`, floats give
+    NaN there, and dates always give NaT. Otherwise NaN propagates. Complex data is a `TypeError`.
+    A `SparseTensor` gives a canonical `SparseTensor` that equals the dense result.
 
     Parameters
     ----------
     {arguments}
+    {skipna}
     {fill_value}
     {mode}
 
@@ -220,27 +214,30 @@ def segment_min(
     >>> sk.segment_min([3.0, 1.0, 2.0], [0, 0, 2])
     array([ 1., inf,  2.])
     """
-    return _reduce("min", data, segment_ids, num_segments, axis, fill_value, None, mode)
+    return reduce_by_segment(MIN, data, segment_ids, num_segments, axis, skipna, fill_value, mode)
 
 
 @documented
 def segment_max(
-    data: ArrayLike,
+    data: ArrayLike | SparseTensor,
     segment_ids: ArrayLike | Segments,
     num_segments: int | None = None,
     *,
     axis: int = 0,
+    skipna: bool = False,
     fill_value: Any = None,
     mode: Mode = "raise",
-) -> Array:
+) -> Any:
     """Return the largest value of each segment.
 
-    Empty segments give -inf, or the lowest value of an integer dtype. NaN propagates. Complex data
-    is a `TypeError`.
+    Empty segments give -inf, or the lowest value of an integer dtype. With `skipna`, floats give
+    NaN there, and dates always give NaT. Otherwise NaN propagates. Complex data is a `TypeError`.
+    A `SparseTensor` gives a canonical `SparseTensor` that equals the dense result.
 
     Parameters
     ----------
     {arguments}
+    {skipna}
     {fill_value}
     {mode}
 
@@ -253,7 +250,7 @@ def segment_max(
     >>> sk.segment_max([-3, -8, 2], [0, 0, 2], fill_value=0)
     array([-3,  0,  2])
     """
-    return _reduce("max", data, segment_ids, num_segments, axis, fill_value, None, mode)
+    return reduce_by_segment(MAX, data, segment_ids, num_segments, axis, skipna, fill_value, mode)
 
 
 @documented

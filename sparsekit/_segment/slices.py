@@ -1,5 +1,7 @@
 """Some rows of a dense array."""
 
+from __future__ import annotations
+
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -10,6 +12,7 @@ from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._engine import indexes, layout, moving, scattering
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import reduce
+from sparsekit._engine.reductions import SUM
 from sparsekit._kernels.access.index import Index
 
 
@@ -92,10 +95,8 @@ class IndexedSlices:
         >>> sk.IndexedSlices([5.0], [1], (3,)).to_dense()
         array([0., 5., 0.])
         """
-        out = scattering.allocate_sums(self._shape, self.dtype)
         index = Index(self._indices, self._shape[:1])
-        scattering.sum_into(out, index, layout.as_table(self._values))
-        return out
+        return scattering.sums(self._shape, self.dtype, index, layout.as_table(self._values))
 
     def coalesce(self) -> Self:
         """Return the same array with sorted, distinct rows.
@@ -107,7 +108,7 @@ class IndexedSlices:
         (array([3, 7]), array([2, 5]))
         """
         used, groups = Groups(Index(self._indices, self._shape[:1])).used(in_order=True)
-        sums = reduce("sum", layout.as_table(self._values), groups, self.dtype)
+        sums = reduce(SUM, layout.as_table(self._values), groups, self.dtype)
         return self._trusted(sums.reshape(len(used), *self._shape[1:]), used, self._shape)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:

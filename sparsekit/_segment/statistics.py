@@ -1,55 +1,48 @@
-"""Segment operations that take several passes, or keep the shape of the data."""
+"""Spreads, positions, exponentials, and several statistics at once, by segment."""
 
-import numbers
+from __future__ import annotations
+
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from sparsekit._core.dtypes import check_ordered, mean_dtype, sum_dtype
+from sparsekit._core.arguments import as_flag, as_real_number, check_choice
+from sparsekit._core.dtypes import check_ordered, mean_dtype
 from sparsekit._core.typing import Array, Mode
-from sparsekit._engine import entrywise, statistics
-from sparsekit._segment.dense import arrange, documented, fill_empty
+from sparsekit._engine import ranking, statistics
+from sparsekit._engine.reductions import ARGMAX, ARGMIN, BY_NAME, LOGSUMEXP, STD, VAR
+from sparsekit._engine.summaries import summarise
+from sparsekit._segment.cumulative import segment_cumsum as segment_cumsum
+from sparsekit._segment.dense import arrange, fill_empty, reduce_by_segment
+from sparsekit._segment.paragraphs import documented
 from sparsekit._segment.segments import Segments
-
-
-def _spread(take_root: bool, fill_value: Any, ddof: Any, *arguments: Any) -> Array:
-    table, groups, _, shape, _ = arrange(*arguments)
-    dtype = statistics.variance_dtype(table.dtype, "data")
-    if not isinstance(ddof, numbers.Real):
-        raise TypeError(f"ddof is {ddof!r}; expected a real number")
-    out = statistics.variance(table, groups, float(ddof))
-    if take_root:
-        np.sqrt(out, out=out)
-    return fill_empty(statistics.rounded(out, dtype), groups, fill_value).reshape(shape)
-
-
-def _position(reduction: str, fill_value: Any, *arguments: Any) -> Array:
-    table, groups, _, shape, _ = arrange(*arguments)
-    check_ordered(table.dtype, "data")
-    out = statistics.first_extreme(reduction, table, groups)
-    return fill_empty(out, groups, fill_value).reshape(shape)
+from sparsekit._segment.sparse_data import is_sparse, tensor_stats
+from sparsekit._tensor.tensor import SparseTensor
 
 
 @documented
 def segment_var(
-    data: ArrayLike,
+    data: ArrayLike | SparseTensor,
     segment_ids: ArrayLike | Segments,
     num_segments: int | None = None,
     *,
     axis: int = 0,
+    skipna: bool = False,
     fill_value: Any = None,
     ddof: float = 0,
     mode: Mode = "raise",
-) -> Array:
+) -> Any:
     """Return the variance of each segment.
 
-    Empty segments give NaN. Deviations from the mean are squared in float64, so a large offset
-    does not cancel. Integers give float64, and complex data its real dtype.
+    Empty segments give NaN. Deviations are squared in float64, so a large offset does not cancel,
+    and equal values give exactly 0. Integers give float64, and complex data its real dtype.
+    A `SparseTensor` gives a canonical `SparseTensor`, and its implicit zeros take part.
 
     Parameters
     ----------
     {arguments}
+    {skipna}
     {fill_value}
     {ddof}
     {mode}
@@ -63,20 +56,24 @@ def segment_var(
     >>> sk.segment_var(1e9 + np.array([2, 4, 6, 8]), [0, 0, 0, 0], 2)
     array([ 5., nan])
     """
-    return _spread(False, fill_value, ddof, data, segment_ids, num_segments, axis, mode)
+    ddof = as_real_number(ddof, "ddof")
+    return reduce_by_segment(
+        VAR, data, segment_ids, num_segments, axis, skipna, fill_value, mode, ddof=ddof
+    )
 
 
 @documented
 def segment_std(
-    data: ArrayLike,
+    data: ArrayLike | SparseTensor,
     segment_ids: ArrayLike | Segments,
     num_segments: int | None = None,
     *,
     axis: int = 0,
+    skipna: bool = False,
     fill_value: Any = None,
     ddof: float = 0,
     mode: Mode = "raise",
-) -> Array:
+) -> Any:
     """Return the standard deviation of each segment.
 
     It is the root of `segment_var`, with the same dtypes and edge cases.
@@ -84,6 +81,7 @@ def segment_std(
     Parameters
     ----------
     {arguments}
+    {skipna}
     {fill_value}
     {ddof}
     {mode}
@@ -97,7 +95,10 @@ def segment_std(
     >>> sk.segment_std([1, 3, 5, 7], [0, 0, 0, 1], ddof=1)
     array([ 2., nan])
     """
-    return _spread(True, fill_value, ddof, data, segment_ids, num_segments, axis, mode)
+    ddof = as_real_number(ddof, "ddof")
+    return reduce_by_segment(
+        STD, data, segment_ids, num_segments, axis, skipna, fill_value, mode, ddof=ddof
+    )
 
 
 @documented
@@ -107,6 +108,7 @@ def segment_argmin(
     num_segments: int | None = None,
     *,
     axis: int = 0,
+    skipna: bool = False,
     fill_value: Any = None,
     mode: Mode = "raise",
 ) -> Array:
@@ -118,6 +120,7 @@ def segment_argmin(
     Parameters
     ----------
     {arguments}
+    {skipna}
     {fill_value}
     {mode}
 
@@ -130,7 +133,9 @@ def segment_argmin(
     >>> sk.segment_argmin([1, 7, 7, 2], [0, 0, 0, 2])
     array([0, 4, 3])
     """
-    return _position("min", fill_value, data, segment_ids, num_segments, axis, mode)
+    return reduce_by_segment(
+        ARGMIN, data, segment_ids, num_segments, axis, skipna, fill_value, mode
+    )
 
 
 @documented
@@ -140,6 +145,7 @@ def segment_argmax(
     num_segments: int | None = None,
     *,
     axis: int = 0,
+    skipna: bool = False,
     fill_value: Any = None,
     mode: Mode = "raise",
 ) -> Array:
@@ -151,6 +157,7 @@ def segment_argmax(
     Parameters
     ----------
     {arguments}
+    {skipna}
     {fill_value}
     {mode}
 
@@ -163,7 +170,9 @@ def segment_argmax(
     >>> sk.segment_argmax([1, 7, 7, 2], [0, 0, 0, 2])
     array([1, 4, 3])
     """
-    return _position("max", fill_value, data, segment_ids, num_segments, axis, mode)
+    return reduce_by_segment(
+        ARGMAX, data, segment_ids, num_segments, axis, skipna, fill_value, mode
+    )
 
 
 @documented
@@ -173,6 +182,7 @@ def segment_logsumexp(
     num_segments: int | None = None,
     *,
     axis: int = 0,
+    skipna: bool = False,
     fill_value: Any = None,
     mode: Mode = "raise",
 ) -> Array:
@@ -183,6 +193,7 @@ def segment_logsumexp(
     Parameters
     ----------
     {arguments}
+    {skipna}
     {fill_value}
     {mode}
 
@@ -195,6 +206,10 @@ def segment_logsumexp(
     >>> sk.segment_logsumexp([-np.inf, 1000, 1000], [0, 1, 1]).round(3)
     array([    -inf, 1000.693])
     """
+    if as_flag(skipna, "skipna"):
+        return reduce_by_segment(
+            LOGSUMEXP, data, segment_ids, num_segments, axis, skipna, fill_value, mode
+        )
     table, groups, _, shape, _ = arrange(data, segment_ids, num_segments, axis, mode)
     check_ordered(table.dtype, "data")
     return fill_empty(statistics.logsumexp(table, groups), groups, fill_value).reshape(shape)
@@ -207,16 +222,18 @@ def segment_softmax(
     num_segments: int | None = None,
     *,
     axis: int = 0,
+    skipna: bool = False,
     mode: Mode = "raise",
 ) -> Array:
     """Return the softmax of `data` within each segment.
 
     A segment that is all -inf gives zeros, and so do dropped rows. Integers give float64. Complex
-    data is a `TypeError`.
+    data is a `TypeError`. Absent items give NaN.
 
     Parameters
     ----------
     {arguments}
+    {skipna}
     {mode}
 
     Returns
@@ -232,37 +249,68 @@ def segment_softmax(
     table, groups, shape, _, _ = arrange(data, segment_ids, num_segments, axis, mode)
     check_ordered(table.dtype, "data")
     dtype = mean_dtype(table.dtype)
-    return statistics.softmax(table, statistics.compact(groups), dtype).reshape(shape)
+    skips = as_flag(skipna, "skipna")
+    return statistics.softmax(table, statistics.compact(groups), dtype, skips).reshape(shape)
+
+
+def read_stats(stats: Any, choices: Sequence[str]) -> list[str]:
+    if not isinstance(stats, list | tuple):
+        raise TypeError(f"stats is {stats!r}; expected a list of names, such as ['mean', 'std']")
+    for number, name in enumerate(stats):
+        check_choice(name, choices, f"stats[{number}]")
+    if not stats or len(set(stats)) < len(stats):
+        raise ValueError(f"stats is {stats!r}; expected at least one name, and each only once")
+    return list(stats)
 
 
 @documented
-def segment_cumsum(
-    data: ArrayLike,
+def segment_stats(
+    data: ArrayLike | SparseTensor,
     segment_ids: ArrayLike | Segments,
     num_segments: int | None = None,
     *,
+    stats: Sequence[str],
     axis: int = 0,
+    skipna: bool = False,
+    fill_value: Any = None,
+    ddof: float = 0,
     mode: Mode = "raise",
-) -> Array:
-    """Return the running sum within each segment, in the order of the data.
+) -> dict[str, Any]:
+    """Return several statistics of each segment, which share one pass over the data.
 
-    Dropped rows give 0. Integers and bools give int64 or uint64.
+    Each is what its own function gives, up to rounding. "median" and "nunique" share a second pass.
 
     Parameters
     ----------
     {arguments}
+    stats : list of str
+        Out of sum, mean, sqrt_n, prod, min, max, var, std, logsumexp, argmin, argmax, any, all,
+        first, last, median, nunique and count. The count is that of the items that take part, and
+        `fill_value` spares it.
+    {skipna}
+    {fill_value}
+    {ddof}
     {mode}
 
     Returns
     -------
-    ndarray
-        The shape of `data`.
+    dict
+        The results by name, in the order of `stats`.
 
     Examples
     --------
-    >>> sk.segment_cumsum([1, 10, 2, 20], [0, 1, 0, 1])
-    array([ 1, 10,  3, 30])
+    >>> sk.segment_stats([1, np.nan, 3, 8], [0, 0, 0, 1], stats=["mean", "count"], skipna=True)
+    {'mean': array([2., 8.]), 'count': array([2, 1])}
     """
-    table, groups, shape, _, _ = arrange(data, segment_ids, num_segments, axis, mode)
-    dtype = sum_dtype(table.dtype, "data")
-    return entrywise.running("sum", table, statistics.compact(groups), dtype).reshape(shape)
+    names = read_stats(stats, [*BY_NAME, *ranking.ORDER_STATISTICS])
+    options = {"skipna": as_flag(skipna, "skipna"), "fill_value": fill_value}
+    ddof = as_real_number(ddof, "ddof")
+    if is_sparse(data):
+        return tensor_stats(names, data, segment_ids, num_segments, axis, mode, ddof, **options)
+    table, groups, _, shape, _ = arrange(data, segment_ids, num_segments, axis, mode)
+    reductions = {name: BY_NAME[name] for name in names if name in BY_NAME}
+    tables = summarise(list(reductions.values()), table, groups, ddof=ddof, **options)
+    results = dict(zip(reductions, tables, strict=True))
+    if ordered := [name for name in names if name not in reductions]:
+        results |= ranking.order_statistics(ordered, table, groups, **options)
+    return {name: results[name].reshape(shape) for name in names}

@@ -1,5 +1,7 @@
 """Gradients of the gathering reductions with respect to their table."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -7,6 +9,7 @@ from numpy.typing import ArrayLike
 from sparsekit._core.arguments import as_length
 from sparsekit._core.docstrings import with_paragraphs
 from sparsekit._core.typing import Mode
+from sparsekit._engine.reductions import MEAN, SQRT_N, SUM, Reduction
 from sparsekit._segment.pairs import as_rows, divided, in_range, pairs_dtype, read_pairs, send_back
 from sparsekit._segment.segments import Segments
 
@@ -36,7 +39,7 @@ ndarray or IndexedSlices, shape (output_dim0, ...)
 
 
 def _gradient(
-    reduction: str,
+    reduction: Reduction,
     grad: Any,
     indices: Any,
     segment_ids: Any,
@@ -83,7 +86,7 @@ def sparse_segment_sum_grad(
     >>> sk.sparse_segment_sum_grad([1, 10, 100], [3, 0, 3], [0, 0, 2], 4)
     array([  1,   0,   0, 101])
     """
-    return _gradient("sum", grad, indices, segment_ids, output_dim0, weights, sparse, mode)
+    return _gradient(SUM, grad, indices, segment_ids, output_dim0, weights, sparse, mode)
 
 
 @documented
@@ -115,7 +118,7 @@ def sparse_segment_mean_grad(
     >>> rows.indices, rows.values
     (array([0, 3]), array([  0.5, 100.5]))
     """
-    return _gradient("mean", grad, indices, segment_ids, output_dim0, weights, sparse, mode)
+    return _gradient(MEAN, grad, indices, segment_ids, output_dim0, weights, sparse, mode)
 
 
 @documented
@@ -146,4 +149,4 @@ def sparse_segment_sqrt_n_grad(
     >>> sk.sparse_segment_sqrt_n_grad([1, 10, 100], [3, 0, 3], [0, 0, 2], 4).round(2)
     array([  0.71,   0.  ,   0.  , 100.71])
     """
-    return _gradient("sqrt_n", grad, indices, segment_ids, output_dim0, weights, sparse, mode)
+    return _gradient(SQRT_N, grad, indices, segment_ids, output_dim0, weights, sparse, mode)

@@ -9,7 +9,7 @@ LOW, HIGH = -(2**31), 2**31 - 1
 N_ROWS = 20_000
 
 pytestmark = [
-    pytest.mark.usefixtures("each_strategy"),
+    pytest.mark.usefixtures("each_fold_strategy"),
     pytest.mark.parametrize("row_shape", [(), (2,), (3,), (31,)]),
 ]
 

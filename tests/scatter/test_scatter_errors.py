@@ -35,7 +35,7 @@ def assert_refused(op, target, indices, updates, error, message):
 
 
 @pytest.mark.parametrize("op", OPS)
-def test_bad_arguments_in_place(op, each_strategy):
+def test_bad_arguments_in_place(op, each_fold_strategy):
     for arrange in LAYOUTS.values():
         for case in REFUSED:
             assert_refused(op, arrange(np.arange(2.0, 8).reshape(2, 3)), *case)
@@ -100,7 +100,7 @@ LARGE = [((30, 20), 2, 70_001), ((300, 700), 2, 70_001), ((50, 1031), 1, 200)]
 
 
 @pytest.mark.parametrize("op", ["add", "mul", "max", "update"])
-def test_a_bad_last_index_of_many_changes_nothing(op, each_strategy, rng):
+def test_a_bad_last_index_of_many_changes_nothing(op, each_fold_strategy, rng):
     for shape, depth, n in LARGE:
         indices = coordinates(rng, (n,), shape[:depth]).astype(int)
         for dtype, given in [("f4", indices), ("f8" if op == "max" else "c8", np.sort(indices, 0))]:

@@ -64,7 +64,7 @@ def check_in_place(rng, op, dtype, updates_dtype):
 
 
 @pytest.mark.parametrize("op", UFUNCS)
-def test_in_place(op, each_strategy, rng):
+def test_in_place(op, each_fold_strategy, rng):
     dtypes = {"min": REALS, "max": REALS, "sub": NUMBERS[1:]}.get(op, NUMBERS)
     for dtype in dtypes:
         others = ["?", "u8"] if is_exact(dtype) else ["?", "i1", "f2", "f8"]
@@ -73,7 +73,7 @@ def test_in_place(op, each_strategy, rng):
 
 
 @pytest.mark.parametrize("dtype", NUMBERS, ids=str)
-def test_into_zeros(dtype, each_strategy, rng):
+def test_into_zeros(dtype, each_fold_strategy, rng):
     for _ in range(12):
         shape, indices, updates, mode = random_call(rng, lambda s: values(rng, s, dtype))
         expected = scatter_at("add", np.zeros(shape, dtype), indices, updates).astype(dtype)
@@ -103,7 +103,7 @@ LARGE = {
 
 
 @pytest.mark.parametrize("size", LARGE)
-def test_large_calls_at_any_thread_count(size, each_strategy, rng):
+def test_large_calls_at_any_thread_count(size, each_fold_strategy, rng):
     shape, depth, n = LARGE[size]
     indices = coordinates(rng, (n,), shape[:depth])
     for op, dtype in [("add", "f4"), ("sub", "i4"), ("max", "f8")]:

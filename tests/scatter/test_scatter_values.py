@@ -35,7 +35,7 @@ KNOWN = {
 
 
 @pytest.mark.parametrize("case", KNOWN)
-def test_known_answers(case, each_strategy):
+def test_known_answers(case, each_fold_strategy):
     op, start, updates, expected = KNOWN[case]
     target = array(start)
     getattr(sk, f"scatter_nd_{op}")(target, [[0]] * len(updates), updates)
@@ -60,7 +60,7 @@ def test_an_empty_list_means_no_indices(op, updates):
 
 
 @pytest.mark.parametrize("op", ["add", "mul", "max", "update"])
-def test_overlapping_arguments_act_as_if_copied(op, each_strategy, rng):
+def test_overlapping_arguments_act_as_if_copied(op, each_fold_strategy, rng):
     call, start = getattr(sk, f"scatter_nd_{op}"), rng.permutation(3000)
     expected = call(start.copy(), start[:, None], start[::-1])
     assert_matches(call(start, start[:, None], start[::-1]), expected)

@@ -81,7 +81,7 @@ def assert_accurate(total, terms):
 
 
 @pytest.mark.parametrize("kind", SUMS)
-def test_single_precision(kind, each_strategy):
+def test_single_precision(kind, each_fold_strategy):
     shapes = [(60,), (512,), (50_000,), (60, 9), (69, 9), (4000, 3), (4000, 20)]
     for shape, dtype in [*[(shape, "f4") for shape in shapes], ((4000,), "c8")]:
         for terms in hard_terms(shape, dtype):

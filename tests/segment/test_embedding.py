@@ -37,7 +37,7 @@ def test_the_default_is_the_mean_and_a_stored_zero_is_an_id():
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
-        ({"params": np.ones(2)}, IndexError, r"sp_ids.values\[1\] = 2 .* \[0, 2\)$"),
+        ({"params": np.ones(2)}, IndexError, r"sp_ids.values\[1\] = 2 .* \[0, 2\)"),
         ({"sp_ids": BAGS.with_values([0.0, 1.0])}, TypeError, "sp_ids.values has dtype"),
         ({"sp_ids": [[0, 1]]}, TypeError, "sp_ids"),
         ({"sp_weights": [1.0, 1.0]}, TypeError, "sp_weights"),

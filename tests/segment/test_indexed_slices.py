@@ -11,7 +11,7 @@ import sparsekit as sk
 
 
 @pytest.mark.parametrize("row_shape", [(), (3,), (2, 5), (0,)])
-def test_repeated_rows_mean_their_sum(row_shape, each_strategy, rng):
+def test_repeated_rows_mean_their_sum(row_shape, each_fold_strategy, rng):
     for dtype in NUMBERS:
         for n, height in [(0, 0), (0, 3), (12, 5), (12, 900)]:
             rows, numbers = values(rng, (n, *row_shape), dtype), ids(rng, n, height)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import scipy.sparse
 from oracles import ORDERING_OPS, REDUCTIONS, SEGMENT_OPS
 
 import sparsekit as sk
@@ -36,10 +35,10 @@ REFUSED = [
     ({"mode": "clip"}, ValueError, "mode is 'clip'"),
     ({"data": 1.0}, ValueError, "data is a scalar"),
     ({"data": ["a", "b", "c"]}, TypeError, "data has dtype <U1"),
-    ({"data": np.zeros(3, "m8[s]")}, TypeError, "data has dtype timedelta"),
+    ({"data": np.zeros(3, "V4")}, TypeError, "data has dtype .V4"),
+    ({"skipna": "no"}, TypeError, "skipna is 'no'"),
     ({"data": [[1], [2, 3], [4]]}, ValueError, "data cannot be used"),
     ({"data": np.ma.array([1, 2, 3], mask=[0, 1, 0])}, TypeError, "data is a masked array"),
-    ({"data": scipy.sparse.eye_array(3)}, TypeError, "data is a SciPy"),
 ]
 
 
@@ -51,7 +50,7 @@ def test_bad_arguments(op):
 
 
 @pytest.mark.parametrize("op", ["sum", "max", "var", "softmax", "cumsum"])
-def test_the_first_bad_id_of_a_large_input_is_named(op, each_strategy, rng):
+def test_the_first_bad_id_of_a_large_input_is_named(op, each_fold_strategy, rng):
     for segment_ids in (rng.integers(0, 50, 70_000), np.arange(70_000) // 1400):
         segment_ids[[69_000, -1]] = 50
         with pytest.raises(IndexError, match=r"segment_ids\[69000\] = 50 "):

@@ -29,7 +29,7 @@ def skewed_ids(rng, length, n_segments, n_used):
 
 
 @pytest.mark.parametrize("size", SIZES)
-def test_one_pass_reductions(size, each_strategy, rng):
+def test_one_pass_reductions(size, each_fold_strategy, rng):
     shape, axis, n, n_used = SIZES[size]
     ids = skewed_ids(rng, shape[axis], n, n_used)
     ids[::97] = -1
@@ -55,7 +55,7 @@ def test_other_operations(op, size, rng):
 
 
 @pytest.mark.parametrize("size", SIZES)
-def test_sums_have_the_same_bits_at_any_thread_count(size, each_strategy, rng):
+def test_sums_have_the_same_bits_at_any_thread_count(size, each_fold_strategy, rng):
     shape, axis, n, n_used = SIZES[size]
     ids = skewed_ids(rng, shape[axis], n, n_used)
     cancelling = np.resize(np.float32([1e8, 1, -1e8]), shape)
@@ -66,7 +66,7 @@ def test_sums_have_the_same_bits_at_any_thread_count(size, each_strategy, rng):
 @pytest.mark.parametrize(
     ("n_pairs", "row_shape"), [(70_001, ()), (3001, (4, 13)), (301, (3, 347)), (301, (515, 2))]
 )
-def test_weighted_bags(n_pairs, row_shape, each_strategy, rng):
+def test_weighted_bags(n_pairs, row_shape, each_fold_strategy, rng):
     data, rows = values(rng, (50, *row_shape), "f4"), rng.integers(-1, 50, n_pairs)
     ids, weights = skewed_ids(rng, n_pairs, 30, 25), values(rng, (n_pairs, *row_shape[:1]), "f4")
     for op in ("sum", "mean", "max"):

@@ -56,7 +56,7 @@ def check_random_call(rng, op, dtype, shapes):
 
 
 @pytest.mark.parametrize("op", SEGMENT_OPS)
-def test_random_calls(op, each_strategy, rng):
+def test_random_calls(op, each_fold_strategy, rng):
     for dtype in dtypes_of(op):
         for _ in range(4):
             check_random_call(rng, op, dtype, pick(rng, SHAPES))
@@ -79,7 +79,7 @@ def test_every_layout_along_every_axis(op, rng):
 
 
 @pytest.mark.parametrize("op", SEGMENT_OPS)
-def test_broadcast_inputs(op, each_strategy, rng):
+def test_broadcast_inputs(op, each_fold_strategy, rng):
     for stored in [(), (9, 1), (1, 6)]:
         data = np.broadcast_to(values(rng, stored, "f4"), (9, 6))
         for segment_ids in (ids(rng, 9, 3), np.broadcast_to(2, 9)):
@@ -88,7 +88,7 @@ def test_broadcast_inputs(op, each_strategy, rng):
 
 
 @pytest.mark.parametrize("op", SEGMENT_OPS)
-def test_nan_propagates_from_every_position(op, each_strategy, rng):
+def test_nan_propagates_from_every_position(op, each_fold_strategy, rng):
     for dtype in FLOATS:
         for length, after in [(5, ()), (70, ()), (5, (9,))]:
             # Segment s has its NaN at its s-th entry, and the last segment has none.
@@ -100,7 +100,7 @@ def test_nan_propagates_from_every_position(op, each_strategy, rng):
 
 
 @pytest.mark.parametrize("op", ["sum", "prod", "mean"])
-def test_requested_dtypes(op, each_strategy, rng):
+def test_requested_dtypes(op, each_fold_strategy, rng):
     inexact = FLOATS + COMPLEXES
     exact = [] if op == "mean" else ["i2", "i4", "i8"]
     for source in NUMBERS:
@@ -112,7 +112,7 @@ def test_requested_dtypes(op, each_strategy, rng):
             assert_matches(actual, expected, f"{source} to {dtype}")
 
 
-def test_count(each_strategy, rng):
+def test_count(each_fold_strategy, rng):
     for shape in [(0,), (40,), (5, 6), (3000,)]:
         for ordered in (False, True):
             segment_ids = ids(rng, shape, 7, stray=True, ordered=ordered)

@@ -69,7 +69,7 @@ KNOWN = {
 
 
 @pytest.mark.parametrize("case", KNOWN)
-def test_known_answers(case, each_strategy):
+def test_known_answers(case, each_fold_strategy):
     op, data, segment_ids, options, expected = KNOWN[case]
     assert_matches(getattr(sk, f"segment_{op}")(data, segment_ids, **options), array(expected))
 
@@ -83,7 +83,7 @@ def test_empty_segments(op):
 
 
 @pytest.mark.parametrize("dtype", INTEGERS, ids=str)
-def test_integer_sums_are_exact_at_the_ends_of_the_range(dtype, each_strategy, rng):
+def test_integer_sums_are_exact_at_the_ends_of_the_range(dtype, each_fold_strategy, rng):
     limits = np.iinfo(dtype)
     data = rng.integers(limits.min, limits.max, 900, dtype, endpoint=True)
     segment_ids = rng.integers(0, 3, 900)

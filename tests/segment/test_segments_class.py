@@ -4,12 +4,12 @@ import pickle
 
 import numpy as np
 import pytest
-from forcing import force
+from forcing import Strategy, force
 from oracles import BAG_OPS, SEGMENT_OPS, assert_matches, bag_loop, segment_loop
 from sampling import values
 
 import sparsekit as sk
-from sparsekit._engine import indexes, strategy
+from sparsekit._engine import indexes
 
 MAKERS = {
     "ids": lambda: sk.Segments(np.uint8([0, 0, 2]), 4),
@@ -84,8 +84,8 @@ def test_bad_constructions(make, given, error, message):
         make(given)
 
 
+@force(Strategy.GROUPED)
 def test_grouping_happens_once_forward_and_backward(monkeypatch, rng):
-    force(monkeypatch, strategy.GROUPED)
     data = rng.random((500, 8))
     sources, targets = (sk.Segments(rng.integers(0, 500, 500), 500) for _ in range(2))
 

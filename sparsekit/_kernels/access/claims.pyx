@@ -1,7 +1,8 @@
 """Share keys out among tasks, and read each share in blocks that overlap the next.
 
-Tasks that write rows must own them. Sorted keys are cut where they change. Otherwise every task
-reads all keys and keeps those in its range of rows. Either way a row sees its keys in their order.
+Tasks that write rows must own them. Keys that are sorted, if only by their high bits, are cut where
+those change. Otherwise every task reads all keys and keeps those in its range of rows. Either way a
+row sees its keys in their order.
 """
 
 from libc.string cimport memmove, memset
@@ -17,6 +18,7 @@ cdef void claim_stretch(Claim* claim, const IndexView* keys, intp task, intp n_t
     claim.first = claim.unread = share(keys.length, task, n_tasks)
     claim.stop = share(keys.length, task + 1, n_tasks)
     claim.n = claim.n_held = 0
+    claim.order = NULL
 
 
 cdef intp key_at(const IndexView* keys, intp position) noexcept nogil:
@@ -25,28 +27,28 @@ cdef intp key_at(const IndexView* keys, intp position) noexcept nogil:
     return key
 
 
-cdef intp start_of_run(const IndexView* keys, intp position) noexcept nogil:
+cdef intp start_of_run(const IndexView* keys, int shift, intp position) noexcept nogil:
     if position == 0 or position == keys.length:
         return position
-    cdef intp middle, low = 0, key = key_at(keys, position)
+    cdef intp middle, low = 0, key = key_at(keys, position) >> shift
     while low < position:
         middle = (low + position) // 2
-        if key_at(keys, middle) < key:
+        if key_at(keys, middle) >> shift < key:
             low = middle + 1
         else:
             position = middle
     return position
 
 
-cdef void claim_rows(
-    Claim* claim, const IndexView* keys, bint is_sorted, intp task, intp n_tasks
-) noexcept nogil:
+cdef void claim_rows(Claim* claim, const Owners* owners, intp task) noexcept nogil:
     """Claim all keys of some rows, and no dropped ones."""
+    cdef const IndexView* keys = owners.keys
+    cdef intp n_tasks = owners.n
     claim_stretch(claim, keys, task, n_tasks)
-    claim.filters = keys.drop
-    if is_sorted:
-        claim.first = claim.unread = start_of_run(keys, claim.unread)
-        claim.stop = start_of_run(keys, claim.stop)
+    claim.order, claim.filters = owners.order, keys.drop or owners.order != NULL
+    if owners.shift != UNSORTED:
+        claim.first = claim.unread = start_of_run(keys, owners.shift, claim.unread)
+        claim.stop = start_of_run(keys, owners.shift, claim.stop)
     elif n_tasks > 1:
         claim.unread, claim.stop, claim.filters = 0, keys.length, True
         claim.low = share(keys.size, task, n_tasks)
@@ -75,7 +77,9 @@ cdef int advance(Claim* claim, intp capacity) noexcept nogil:
         n = min(max(n_wanted - n_held, <intp>CHUNK), claim.stop - claim.unread)
         if load_keys(claim.keys, claim.unread, n, -1, claim.rows + n_held):
             return BAD_INDEX
-        n_held += n if not claim.filters else keep_within(
+        if claim.order:
+            load_keys(claim.order, claim.unread, n, 0, claim.positions + n_held)
+        n_held += n if claim.order or not claim.filters else keep_within(
             claim.rows + n_held, n, claim.low, claim.span, claim.unread, claim.positions + n_held
         )
         claim.unread += n
@@ -87,11 +91,15 @@ cdef int advance(Claim* claim, intp capacity) noexcept nogil:
     return OK
 
 
-cdef intp count_owners(const IndexView* keys, bint is_sorted, intp row_bytes) except -1:
-    """Choose the number of tasks for `claim_rows`."""
-    cdef intp cost = row_bytes // 8  # of reaching a row, where reading a key costs 1
-    if is_sorted:
-        return workers_for(keys.length * (cost + 1) // GRAIN)
-    if keys.size * row_bytes > 2 * CACHED_BYTES and row_bytes > 8:
-        cost += 8
-    return workers_for(min(cost // 2, keys.length * cost // GRAIN))
+cdef Owners find_owners(Index index, int shift, Index order, intp row_bytes) except *:
+    cdef Owners owners = Owners(&index.view, shift, NULL, 1)
+    if order is not None:
+        owners.order = &order.view
+    cdef intp n = index.view.length, cost = row_bytes // 8  # of a row, where a key costs 1
+    if shift != UNSORTED:
+        owners.n = max(1, min(n * (cost + 1) // GRAIN, 4 * workers_for(n)))
+    else:
+        if index.view.size * row_bytes > 2 * CACHED_BYTES and row_bytes > 8:
+            cost += 8
+        owners.n = workers_for(min(cost // 2, n * cost // GRAIN))
+    return owners

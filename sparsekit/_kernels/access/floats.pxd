@@ -11,7 +11,7 @@ cdef extern from "platform.h" nogil:
     intp sk_narrow_floats(void* halves, const float* floats, intp n)
 
 cdef extern from "<fenv.h>" nogil:
-    enum: FE_OVERFLOW
+    enum: FE_OVERFLOW, FE_UNDERFLOW
     int fetestexcept(int flags)
     int feclearexcept(int flags)
 
@@ -29,11 +29,11 @@ cdef union Double:
     uint64_t bits
 
 
-cdef inline bint take_overflow_flag() noexcept nogil:
-    """Tell whether this thread's arithmetic has overflowed since this was last asked."""
-    if not fetestexcept(FE_OVERFLOW):
+cdef inline bint take_flags(int flags) noexcept nogil:
+    """Tell whether this thread's arithmetic has raised one of these since this was last asked."""
+    if not fetestexcept(flags):
         return False
-    feclearexcept(FE_OVERFLOW)
+    feclearexcept(flags)
     return True
 
 

@@ -27,7 +27,11 @@ cdef class Index:
     cdef readonly object columns
     cdef readonly tuple limits
     cdef readonly tuple origin
+    cdef bint is_kept  # it is private, and will be used again
 
+    cdef int set_up(self, columns, tuple limits, bint drop, tuple origin) except -1
+
+cdef Index new_index(columns, tuple limits, bint drop, tuple origin)
 cdef int load_keys(const IndexView* keys, intp start, intp n, intp dropped, intp* out) noexcept nogil
 
 

@@ -31,6 +31,7 @@ ctypedef fused depth_t:
 
 @cython.final
 @cython.no_gc
+@cython.freelist(8)
 cdef class Index:
     """Coordinates within `limits`, which kernels read as row-major keys below `size`.
 
@@ -39,7 +40,11 @@ cdef class Index:
     kept for whoever words that report.
     """
 
-    def __cinit__(self, columns, tuple limits, bint drop=False, tuple origin=None):
+    def __init__(self, columns, tuple limits, bint drop=False, tuple origin=None):
+        assert self.limits is None
+        self.set_up(columns, limits, drop, origin)
+
+    cdef int set_up(self, columns, tuple limits, bint drop, tuple origin) except -1:
         cdef intp a, n_axes = len(limits)
         cdef Table* table
         cdef bint is_tuple = type(columns) is tuple
@@ -64,6 +69,7 @@ cdef class Index:
                 self.view.size = self.view.size * self.view.axes[a].limit
         if 1 <= n_axes <= (1 if is_tuple else 3) and 0 < self.view.size <= INT32_MAX:
             self.view.is_packed = cnp.PyArray_IS_C_CONTIGUOUS(columns[0] if is_tuple else columns)
+        return 0
 
     def __dealloc__(self):
         if self.view.axes != &self.only_axis:
@@ -79,6 +85,12 @@ cdef class Index:
     @property
     def drop(self):
         return self.view.drop
+
+
+cdef Index new_index(columns, tuple limits, bint drop, tuple origin):
+    cdef Index index = Index.__new__(Index)
+    index.set_up(columns, limits, drop, origin)
+    return index
 
 
 cdef inline bint append_axis(

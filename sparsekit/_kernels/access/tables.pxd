@@ -26,6 +26,14 @@ cdef Kind kind_of(cnp.dtype dtype) except *
 cdef int describe(cnp.ndarray array, Table* table) except -1
 cdef void load(const Table* table, Lane lane, Rows rows, Kind work, void* block) noexcept nogil
 cdef int store(const Table* table, Lane lane, Rows rows, Kind work, void* block) noexcept nogil
+cdef int check_fit(const Table* table, Kind work, void* block, intp n) noexcept nogil
+
+
+cdef inline Rows rows_after(Rows rows) noexcept nogil:
+    rows.first += rows.n
+    if rows.numbers:
+        rows.numbers += rows.n
+    return rows
 
 
 cdef inline intp count_lanes(const Table* table) noexcept nogil:

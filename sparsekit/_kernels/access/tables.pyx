@@ -80,6 +80,8 @@ cdef struct Window:
 
 cdef Kind kind_of(cnp.dtype dtype) except *:
     cdef int log_size = common.bit_length(dtype.itemsize) - 1
+    if dtype.kind == b"m" or dtype.kind == b"M":
+        return common.INT64
     if dtype.kind == b"b":
         return common.BOOL
     if dtype.kind == b"i" or dtype.kind == b"u":
@@ -139,13 +141,12 @@ cdef inline bint carry_item(way_t* way, stored_t* item, work_t* value) noexcept 
     elif stored_t is float or stored_t is double or stored_t is int64_t or stored_t is uint64_t:
         item[0] = <stored_t>value[0]
     else:
-        # Narrow products run in float64, where a NaN is a zero times an overflowed product.
-        exact = value[0] if value[0] == value[0] else 0
         if stored_t is Bool:
-            item.bits = exact > 0
+            item.bits = value[0] > 0
         else:
             if stored_t is int8_t or stored_t is int16_t or stored_t is int32_t:
                 low = -(span >> 1)
+            exact = value[0]
             fitted = clamp(exact, low, low + span - 1)
             item[0] = <stored_t>fitted
             misfit = fitted != exact
@@ -287,3 +288,9 @@ cdef int store(const Table* table, Lane lane, Rows rows, Kind work, void* block)
     if carry(<Store*>NULL, table.kind, window_on(table, lane, rows), work, block):
         return OVERFLOW
     return OK
+
+
+cdef int check_fit(const Table* table, Kind work, void* block, intp n) noexcept nogil:
+    """Return what storing `n` items would, and spoil them instead of writing the table."""
+    cdef Window window = Window(<char*>block, work_size(work), table.item_size, NULL, n, 1)
+    return OVERFLOW if carry(<Store*>NULL, table.kind, window, work, block) else OK

@@ -1,5 +1,7 @@
+cimport numpy as cnp
 from libc.stdint cimport uint64_t
 
+from sparsekit._kernels.access.index cimport Index
 from sparsekit._kernels.access.index cimport IndexView, follow_keys
 from sparsekit._kernels.access.tables cimport Lane, Table, address
 from sparsekit._kernels.runtime.common cimport BLOCK, BUFFER_BYTES, Kind, intp, work_size, work_t
@@ -10,7 +12,7 @@ cdef enum:
 
 # What to make of a value x, given the reference r of its segment.
 cdef enum Transform:
-    IDENTITY, EXP, SQUARED_DEVIATION, EXP_DEVIATION, IS_MATCH, MATCH_POSITION, SCALE, DIVIDE
+    IDENTITY, EXP, EXP_DEVIATION, IS_MATCH, SCALE, DIVIDE
 
 cdef struct TermsView:
     Table data
@@ -24,7 +26,7 @@ cdef struct TermsView:
     Table references
     bint drops  # some segment numbers may be one past the last reference
 
-# Room for one block. It lives on the stack of the task that uses it.
+# Room for one block. It lives on the desk of the task that uses it.
 cdef struct Stage:
     uint64_t values[BUFFER_BYTES >> 3]
     uint64_t extra[BUFFER_BYTES >> 3]  # weights, or references
@@ -42,6 +44,12 @@ cdef class Terms:
     cdef TermsView view
     cdef tuple owners
 
+cdef int describe_terms(
+    TermsView* terms, cnp.ndarray data, Kind work, Index rows, cnp.ndarray weights
+) except -1
+cdef int describe_transform(
+    TermsView* terms, str transform, cnp.ndarray references, bint drops
+) except -1
 cdef const char* stage_block(
     const TermsView* source, Lane lane, intp start, intp n, const Labels* labels, Stage* stage
 ) noexcept nogil
@@ -79,11 +87,3 @@ cdef inline Lane heads_of(Lane lane, intp head_width) noexcept nogil:
 cdef inline intp head_end(Lane lane, intp head_width, intp head) noexcept nogil:
     """Return the column, counted within `lane`, at which `head` ends."""
     return min(lane.width, (head + 1) * head_width - lane.column)
-
-
-cdef inline bint matches(work_t value, work_t reference) noexcept nogil:
-    return (value == reference) | (value != value)  # a NaN value makes the extreme NaN too
-
-
-cdef inline work_t squared_deviation(work_t value, work_t reference) noexcept nogil:
-    return (value - reference) * (value - reference)

@@ -5,7 +5,8 @@ All of it happens a block at a time in the L1 cache, so none of these steps make
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t, uintptr_t
+from libc.string cimport memset
+from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
 
 from sparsekit._kernels.access.floats cimport exp_below_40
 from sparsekit._kernels.access.index cimport Index, id_t, load_keys, plain_ids, read_once
@@ -27,6 +28,7 @@ from sparsekit._kernels.runtime.common cimport (
     FLOAT32,
     FLOAT64,
     OK,
+    Kind,
     ceil_div,
     intp,
     sk_unlikely,
@@ -37,13 +39,16 @@ from sparsekit._kernels.runtime.streams cimport CHUNK, prefetch_chunk
 
 cnp.import_array()
 
+ctypedef fused item_t:
+    float
+    double
+    int64_t
+
 TRANSFORMS = {
     "exp": EXP,  # exp(x), for x <= 40; the only one without references
-    "squared_deviation": SQUARED_DEVIATION,  # (x - r) ** 2
     "exp_deviation": EXP_DEVIATION,  # exp(x - r), for x <= r
     "is_match": IS_MATCH,  # 1 where x equals r or both are NaN, else 0
-    "match_position": MATCH_POSITION,  # the number of x's row there, else a huge value
-    "scale": SCALE,  # x * r, and 0 where x is 0
+    "scale": SCALE,  # x * r, and 0 where either is 0
     "divide": DIVIDE,  # x / r, and 0 where x is 0
 }
 
@@ -63,27 +68,40 @@ cdef class Terms:
         cnp.ndarray weights=None, str transform=None, cnp.ndarray references=None,
         bint drops=False,
     ):
-        cdef TermsView* source = &self.view
         self.owners = (data, rows, weights, references)
-        describe(data, &source.data)
-        source.work = kind_of(work)
-        source.length = source.data.n_rows
-        if rows is not None:
-            assert rows.view.size <= source.data.n_rows and not rows.view.drop
-            source.rows = &rows.view
-            source.length = rows.view.length
-        if weights is not None and source.data.width:
-            describe(weights, &source.weights)
-            assert source.weights.n_rows == source.length and source.weights.width
-            source.head_width = source.data.width // source.weights.width
-            assert source.head_width * source.weights.width == source.data.width
-        if transform is not None:
-            source.transform = TRANSFORMS[transform]
-        if source.transform not in (IDENTITY, EXP):
-            source.drops = drops
-            describe(references, &source.references)
-            assert source.references.n_rows and source.references.width == source.data.width
-            assert source.references.n_planes == source.data.n_planes
+        describe_terms(&self.view, data, kind_of(work), rows, weights)
+        describe_transform(&self.view, transform, references, drops)
+
+
+cdef int describe_terms(
+    TermsView* terms, cnp.ndarray data, Kind work, Index rows, cnp.ndarray weights
+) except -1:
+    memset(terms, 0, sizeof(TermsView))
+    describe(data, &terms.data)
+    terms.work, terms.length = work, terms.data.n_rows
+    if rows is not None:
+        assert rows.view.size <= terms.data.n_rows and not rows.view.drop
+        terms.rows, terms.length = &rows.view, rows.view.length
+    if weights is not None and terms.data.width:
+        describe(weights, &terms.weights)
+        assert terms.weights.n_rows == terms.length and terms.weights.width
+        assert terms.weights.n_planes == terms.data.n_planes or not terms.weights.plane_stride
+        terms.head_width = terms.data.width // terms.weights.width
+        assert terms.head_width * terms.weights.width == terms.data.width
+    return 0
+
+
+cdef int describe_transform(
+    TermsView* terms, str transform, cnp.ndarray references, bint drops
+) except -1:
+    if transform is not None:
+        terms.transform = TRANSFORMS[transform]
+    if terms.transform not in (IDENTITY, EXP):
+        terms.drops = drops
+        describe(references, &terms.references)
+        assert terms.references.n_rows and terms.references.width == terms.data.width
+        assert terms.references.n_planes == terms.data.n_planes
+    return 0
 
 
 cdef const char* stage_weights(
@@ -91,6 +109,7 @@ cdef const char* stage_weights(
 ) noexcept nogil:
     """Return a block of weights, with a column for each head that `lane` touches."""
     cdef Lane heads = heads_of(lane, source.head_width)
+    heads.plane = lane.plane
     return view_or_load(&source.weights, heads, Rows(start, NULL, n), source.work, stage.extra)
 
 
@@ -115,44 +134,28 @@ cdef void apply_weights(
 
 
 cdef void apply_transform(
-    Transform transform, const work_t* values, const work_t* references, Rows rows, intp width,
-    work_t* out,
+    Transform transform, const work_t* values, const work_t* references, intp n, work_t* out
 ) noexcept nogil:
-    cdef intp i, c, size = rows.n * width
-    cdef work_t value, position, nowhere
-    if transform == SQUARED_DEVIATION:
-        for i in range(size):
-            out[i] = squared_deviation(values[i], references[i])
-    elif transform == IS_MATCH:
-        for i in range(size):
-            out[i] = 1 if matches(values[i], references[i]) else 0
+    cdef intp i
+    cdef work_t value
+    if transform == IS_MATCH:  # a NaN value makes the extreme NaN too
+        for i in range(n):
+            out[i] = 1 if (values[i] == references[i]) | (values[i] != values[i]) else 0
     elif transform == SCALE:
-        for i in range(size):
+        for i in range(n):
             value = values[i] * references[i]
-            out[i] = value if values[i] != 0 else 0
-    elif transform != MATCH_POSITION:
-        if work_t is float or work_t is double:
-            if transform == DIVIDE:
-                for i in range(size):
-                    value = values[i] / references[i]
-                    out[i] = value if values[i] != 0 else 0
-            elif transform == EXP:
-                for i in range(size):
-                    out[i] = exp_below_40(values[i])
-            else:
-                for i in range(size):
-                    out[i] = exp_below_40(values[i] - references[i])
-    else:
-        nowhere = <work_t>INT64_MAX
-        if width == 1 and rows.numbers == NULL:
-            for i in range(size):
-                position = <work_t>rows.first + <work_t><int>i  # AVX2 converts only 32 bits
-                out[i] = position if matches(values[i], references[i]) else nowhere
-            return
-        for i in range(rows.n):
-            position = <work_t>(rows.numbers[i] if rows.numbers else rows.first + i)
-            for c in range(i * width, (i + 1) * width):
-                out[c] = position if matches(values[c], references[c]) else nowhere
+            out[i] = value if (values[i] != 0) & (references[i] != 0) else 0
+    elif work_t is float or work_t is double:
+        if transform == DIVIDE:
+            for i in range(n):
+                value = values[i] / references[i]
+                out[i] = value if values[i] != 0 else 0
+        elif transform == EXP:
+            for i in range(n):
+                out[i] = exp_below_40(values[i])
+        elif transform == EXP_DEVIATION:
+            for i in range(n):
+                out[i] = exp_below_40(values[i] - references[i])
 
 
 cdef void repeat_references(
@@ -212,11 +215,11 @@ cdef void refine(
     if source.transform not in (IDENTITY, EXP):
         stage_references(source, lane, rows, labels, stage, <work_t*>stage.extra)
     if source.transform != IDENTITY:
-        apply_transform(source.transform, values, <work_t*>stage.extra, rows, lane.width, out)
+        apply_transform(source.transform, values, <work_t*>stage.extra, rows.n * lane.width, out)
 
 
 cdef inline bint gather_run(
-    const work_t* items, uint64_t n_rows, const id_t* ids, const work_t* weights, intp n,
+    const item_t* items, uint64_t n_rows, const id_t* ids, const work_t* weights, intp n,
     work_t* out,
 ) noexcept nogil:
     cdef uint64_t row
@@ -225,15 +228,15 @@ cdef inline bint gather_run(
         row = read_once(ids + i)
         if sk_unlikely(row >= n_rows):
             return False
-        out[i] = items[row] * weights[i] if weights else items[row]
+        out[i] = <work_t>items[row] * weights[i] if weights else <work_t>items[row]
     return True
 
 
-cdef bint gather_items(
-    const TermsView* source, const id_t* ids, intp start, intp n, Stage* stage, work_t* out
+cdef inline bint gather_items(
+    const TermsView* source, const item_t* items, const id_t* ids, intp start, intp n,
+    Stage* stage, work_t* out,
 ) noexcept nogil:
     """Check, gather and weight a single column in one pass. Tell whether the ids were valid."""
-    cdef const work_t* items = <const work_t*>source.data.data
     cdef const work_t* weights = NULL
     cdef uint64_t n_rows = source.rows.size
     cdef intp at = 0
@@ -256,25 +259,29 @@ cdef bint gather_items(
     return valid
 
 
-cdef inline bint gather_as(
-    const TermsView* source, const Table* ids, intp start, intp n, Stage* stage, work_t* out
-) noexcept nogil:
-    if ids.item_size == 4:
-        return gather_items(source, <const int32_t*>ids.data, start, n, stage, out)
-    return gather_items(source, <const int64_t*>ids.data, start, n, stage, out)
-
-
 cdef const char* gather_column(
-    const TermsView* source, const Table* ids, intp start, intp n, Stage* stage
+    const TermsView* source, const id_t* ids, intp start, intp n, Stage* stage
 ) noexcept nogil:
+    cdef const char* items = source.data.data
+    cdef void* out = stage.values
     cdef bint valid
     if source.work == FLOAT32:
-        valid = gather_as(source, ids, start, n, stage, <float*>stage.values)
+        valid = gather_items(source, <const float*>items, ids, start, n, stage, <float*>out)
+    elif source.data.kind == FLOAT32:
+        valid = gather_items(source, <const float*>items, ids, start, n, stage, <double*>out)
     elif source.work == FLOAT64:
-        valid = gather_as(source, ids, start, n, stage, <double*>stage.values)
+        valid = gather_items(source, <const double*>items, ids, start, n, stage, <double*>out)
     else:
-        valid = gather_as(source, ids, start, n, stage, <int64_t*>stage.values)
-    return <const char*>stage.values if valid else <const char*>NULL
+        valid = gather_items(source, <const int64_t*>items, ids, start, n, stage, <int64_t*>out)
+    return <const char*>out if valid else <const char*>NULL
+
+
+cdef inline bint is_plain_column(const TermsView* source) noexcept nogil:
+    cdef bint widens = source.data.kind == FLOAT32 and source.work == FLOAT64
+    return (
+        source.data.width == 1 == source.data.n_planes and source.transform == IDENTITY
+        and is_plain_block(&source.data, Lane(0, 0, 1), FLOAT32 if widens else source.work)
+    )
 
 
 cdef const char* stage_block(
@@ -285,12 +292,13 @@ cdef const char* stage_block(
     Only a transform reads `labels`.
     """
     cdef Rows rows = Rows(start, NULL, n)
+    cdef const Table* ids
     if source.rows:
-        if (
-            source.data.width == 1 == source.data.n_planes and source.transform == IDENTITY
-            and is_plain_block(&source.data, lane, source.work) and plain_ids(source.rows)
-        ):
-            return gather_column(source, plain_ids(source.rows), start, n, stage)
+        ids = plain_ids(source.rows)
+        if ids and is_plain_column(source):
+            if ids.item_size == 4:
+                return gather_column(source, <const int32_t*>ids.data, start, n, stage)
+            return gather_column(source, <const int64_t*>ids.data, start, n, stage)
         if load_keys(source.rows, start, n, 0, stage.numbers):
             return NULL
         rows.numbers = stage.numbers

@@ -2,4 +2,4 @@
 
 from sparsekit._kernels import load
 
-load(__name__, "entrywise", "arrays")
+load(__name__, "entrywise", "running", "arrays")

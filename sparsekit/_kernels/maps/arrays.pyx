@@ -9,7 +9,7 @@ cimport numpy as cnp
 from cython cimport floating
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t, uintptr_t
 
-from sparsekit._kernels.access.floats cimport Half, take_overflow_flag, widen_halves
+from sparsekit._kernels.access.floats cimport FE_OVERFLOW, Half, take_flags, widen_halves
 from sparsekit._kernels.access.tables cimport Lane, Rows, Table, kind_of, load, store
 from sparsekit._kernels.reduce.reducers cimport MAX_CHAIN, SUM, total_kind
 from sparsekit._kernels.runtime.columns cimport Columns1, Columns2, Columns3, Columns4
@@ -214,7 +214,7 @@ cdef int sum_task(void* context, intp task, intp worker) noexcept nogil:
     cdef Kind kind = job.work
     cdef bint is_narrow = kind == FLOAT32
     if is_narrow:
-        take_overflow_flag()  # forget whatever ran on this thread before
+        take_flags(FE_OVERFLOW)  # forget whatever ran on this thread before
     if is_narrow and job.n_arrays > MAX_CHAIN:
         kind = FLOAT64
         add_chains(job, stretch, scratch + 8 * stretch.n, totals)
@@ -222,7 +222,7 @@ cdef int sum_task(void* context, intp task, intp worker) noexcept nogil:
         if job.out.kind == kind:
             totals = job.out.data + stretch.start * job.out.item_size
         add_stretch(job.like, stretch, True, kind, totals)
-    if is_narrow and take_overflow_flag():
+    if is_narrow and take_flags(FE_OVERFLOW):
         kind, totals = FLOAT64, scratch
         add_stretch(job.like, stretch, True, kind, totals)
     if job.divisor != 1 and kind == FLOAT32:

@@ -1,4 +1,4 @@
-"""Kernels with one result per entry: transformed terms, running totals, dot products."""
+"""Kernels with one result per entry: transformed terms and dot products."""
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
@@ -28,15 +28,12 @@ from sparsekit._kernels.access.terms cimport (
     stage_block,
     stage_pointers,
 )
-from sparsekit._kernels.reduce.reducers cimport PROD, SUM, Op
-from sparsekit._kernels.reduce.results cimport fill_identity
 from sparsekit._kernels.runtime.common cimport (
     BAD_INDEX,
     BLOCK,
     FLOAT32,
     FLOAT64,
     GRAIN,
-    MAX_WIDTH,
     OK,
     ceil_div,
     intp,
@@ -46,15 +43,9 @@ from sparsekit._kernels.runtime.common cimport (
     work_size,
     work_t,
 )
-from sparsekit._kernels.runtime.pool cimport (
-    Slots,
-    allocate_slots,
-    parallel_for,
-    run,
-    slot,
-    workers_for,
-)
-from sparsekit._kernels.runtime.streams cimport CHUNK, follow, prefetch_chunk
+from sparsekit._kernels.runtime.pool cimport parallel_for, run, workers_for
+from sparsekit._kernels.runtime.scratch cimport desk
+from sparsekit._kernels.runtime.streams cimport follow
 
 cnp.import_array()
 
@@ -66,31 +57,6 @@ cdef struct Map:
     const IndexView* keys  # NULL: no term has a segment
     Table out
     intp n_pieces
-    Slots running  # no data: no running totals
-    Op op
-
-
-cdef inline void add_running(
-    const work_t* terms, const intp* ids, intp n, intp width, work_t* running, work_t* out
-) noexcept nogil:
-    cdef intp i, c
-    cdef work_t total
-    for i in range(n):
-        for c in range(width):
-            total = running[ids[i] * width + c] + terms[i * width + c]
-            running[ids[i] * width + c] = out[i * width + c] = total
-
-
-cdef void multiply_running(
-    const double* terms, const intp* ids, intp n, intp width, double* running, double* out
-) noexcept nogil:
-    cdef intp i, c
-    cdef double before
-    for i in range(n):
-        for c in range(width):
-            before = running[ids[i] * width + c]
-            running[ids[i] * width + c] = before * terms[i * width + c]
-            out[i * width + c] = before
 
 
 cdef int map_task(void* context, intp task, intp worker) noexcept nogil:
@@ -99,42 +65,25 @@ cdef int map_task(void* context, intp task, intp worker) noexcept nogil:
     cdef Lane lane = lane_at(&source.data, task // job.n_pieces)
     cdef intp start = share(source.length, task % job.n_pieces, job.n_pieces)
     cdef intp stop = share(source.length, task % job.n_pieces + 1, job.n_pieces)
-    cdef intp i, n, at, row_bytes = lane.width * work_size(source.work)
+    cdef intp i, n, row_bytes = lane.width * work_size(source.work)
     cdef intp ids[BLOCK]
     cdef Labels labels = Labels(&ids[0], NULL, 0, 0)
-    cdef Stage stage
+    cdef Stage* stage = <Stage*>desk()
     cdef char* values = <char*>stage.values
-    cdef char* running = slot(&job.running, worker) if job.running.data else NULL
     cdef const char* terms
     cdef int status = OK
     follow_terms(&stage.streams, source, lane)
     follow(&stage.streams, address(&job.out, lane, 0), job.out.row_stride)
     if job.keys:
         follow_keys(&stage.streams, job.keys)
-    if running:
-        fill_identity(job.op, source.work, running, (job.keys.size + 1) * lane.width)
     while start < stop:
         n = min(block_length(lane.width, source.work), stop - start)
         if job.keys and load_keys(job.keys, start, n, job.keys.size, ids):
             return BAD_INDEX
-        terms = stage_block(source, lane, start, n, &labels, &stage)
+        terms = stage_block(source, lane, start, n, &labels, stage)
         if terms == NULL:
             return BAD_INDEX
-        if running and job.op == PROD:
-            multiply_running(<double*>terms, ids, n, lane.width, <double*>running, <double*>values)
-        elif running and source.work == FLOAT64 and lane.width == 1:  # the constant makes it fast
-            for i in range(ceil_div(n, CHUNK)):
-                at = i * CHUNK
-                prefetch_chunk(&stage.streams, start + n + at)
-                add_running(
-                    <double*>terms + at, ids + at, min(<intp>CHUNK, n - at), 1, <double*>running,
-                    <double*>values + at,
-                )
-        elif running and source.work == FLOAT64:
-            add_running(<double*>terms, ids, n, lane.width, <double*>running, <double*>values)
-        elif running:
-            add_running(<int64_t*>terms, ids, n, lane.width, <int64_t*>running, <int64_t*>values)
-        elif terms != values:
+        if terms != values:
             memcpy(values, terms, n * row_bytes)
         if job.keys and job.keys.drop:
             for i in range(n):
@@ -145,14 +94,13 @@ cdef int map_task(void* context, intp task, intp worker) noexcept nogil:
     return status
 
 
-def evaluate(Terms terms not None, Index index, cnp.ndarray out not None, str running=None):
+def evaluate(Terms terms not None, Index index, cnp.ndarray out not None):
     """Write each term to `out`, and return a status.
 
-    With `running` it is instead the segment's "sum" so far, or its "product_before" the term.
     `index` gives each term's segment. Dropped terms give 0. `out` may be the terms' own data.
     """
     cdef Map job
-    job.source, job.keys, job.running.data = &terms.view, NULL, NULL
+    job.source, job.keys = &terms.view, NULL
     describe(out, &job.out)
     cdef const Table* data = &terms.view.data
     cdef intp n = job.source.length, n_lanes = count_lanes(data)
@@ -162,15 +110,9 @@ def evaluate(Terms terms not None, Index index, cnp.ndarray out not None, str ru
         assert index.view.length == n
         job.keys = &index.view
     cdef intp n_grains = n * (data.width + 1) * data.n_planes // GRAIN
-    job.n_pieces = 1 if running else max(1, min(n, n_grains // n_lanes))
-    cdef intp n_workers = workers_for(min(n_grains, n_lanes * job.n_pieces))
+    cdef intp n_workers = workers_for(n_grains)
     cdef int status
-    if running:
-        job.op = SUM if running == "sum" else PROD
-        assert job.source.work == FLOAT64 or job.op == SUM and job.source.work != FLOAT32
-        _scratch = allocate_slots(
-            &job.running, n_workers, (job.keys.size + 1) * min(data.width, <intp>MAX_WIDTH) * 8
-        )
+    job.n_pieces = max(1, min(n, n_grains // n_lanes))
     with nogil:
         status = parallel_for(map_task, &job, n_lanes * job.n_pieces, n_workers)
     return status
@@ -234,7 +176,8 @@ cdef void add_dots(
 
 cdef int dot_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Dot* job = <Dot*>context
-    cdef Stage left, right
+    cdef Stage* left = <Stage*>desk()
+    cdef Stage* right = left + 1
     left.streams.n = right.streams.n = 0
     cdef Lane lane
     cdef intp number, n, start, first = task * job.piece_length
@@ -246,8 +189,8 @@ cdef int dot_task(void* context, intp task, intp worker) noexcept nogil:
         while start < stop:
             n = min(block_length(lane.width, job.left.work), stop - start)
             if (
-                stage_pointers(job.left, lane, start, n, NULL, &left)
-                or stage_pointers(job.right, lane, start, n, NULL, &right)
+                stage_pointers(job.left, lane, start, n, NULL, left)
+                or stage_pointers(job.right, lane, start, n, NULL, right)
             ):
                 return BAD_INDEX
             if job.left.work == FLOAT32:

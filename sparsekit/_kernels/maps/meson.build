@@ -1,4 +1,5 @@
 kernels += {
   'maps/entrywise': tiled + unrolled,
+  'maps/running': unrolled,
   'maps/arrays': tiled,
 }

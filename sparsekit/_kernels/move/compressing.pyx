@@ -19,6 +19,7 @@ from sparsekit._kernels.runtime.common cimport (
     prefetch_bytes,
 )
 from sparsekit._kernels.runtime.pool cimport Slots, allocate_slots, run
+from sparsekit._kernels.runtime.scratch cimport new_array, new_vector
 
 cnp.import_array()
 
@@ -37,6 +38,8 @@ cdef list allocate_outputs(Columns* columns, tuple arrays, intp length, intp n_o
     cdef Slots slots
     cdef intp c
     cdef list outs = []
+    cdef intp shape[2]
+    shape[0] = n_out
     columns.n = len(arrays)
     owners.append(allocate_slots(&slots, 1, 2 * columns.n * sizeof(Items)))
     columns.sources = <Items*>slots.data
@@ -44,11 +47,12 @@ cdef list allocate_outputs(Columns* columns, tuple arrays, intp length, intp n_o
     for c, array in enumerate(arrays):
         if array is None:
             columns.sources[c] = Items(NULL, 0, 0)
-            outs.append(np.empty(n_out, np.intp))
+            outs.append(new_vector(n_out, cnp.NPY_INTP))
         else:
             assert len(array) == length
             columns.sources[c] = items_of(array)
-            outs.append(np.empty((n_out,) + array.shape[1:], array.dtype))
+            shape[1] = cnp.PyArray_DIM(array, cnp.PyArray_NDIM(array) - 1)
+            outs.append(new_array(cnp.PyArray_NDIM(array), shape, (<cnp.ndarray>array).descr))
         columns.outs[c] = items_of(outs[c])
     return outs
 

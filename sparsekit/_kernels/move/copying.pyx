@@ -5,11 +5,13 @@ from libc.string cimport memcpy, memset
 
 from sparsekit._kernels.access.claims cimport (
     KEYS_AHEAD,
+    UNSORTED,
     Claim,
+    Owners,
     advance,
     claim_rows,
     claim_stretch,
-    count_owners,
+    find_owners,
 )
 from sparsekit._kernels.access.index cimport Index, IndexView, follow_keys
 from sparsekit._kernels.access.items cimport (
@@ -45,7 +47,7 @@ cdef struct Indexed:
     Items entries
     intp n_tasks
     intp ahead  # items; 0 if the table is cached
-    bint is_distinct, is_sorted
+    Owners owners  # no keys: any task may write any row
     Streams streams
 
 
@@ -108,7 +110,8 @@ cdef Indexed start_job(cnp.ndarray table, Index index, cnp.ndarray entries) exce
     job.streams.n = 0
     follow_keys(&job.streams, job.keys)
     follow(&job.streams, job.entries.data, job.entries.stride)
-    assert len(table) == job.keys.size and len(entries) == job.keys.length
+    job.owners.keys = NULL
+    assert cnp.PyArray_DIM(table, 0) == job.keys.size
     assert job.table.size == job.entries.size
     job.n_tasks = min(job.keys.length, 1 + job.keys.length * (job.table.size + 16) // (8 * GRAIN))
     job.ahead = rows_ahead(job.table.size, KEYS_AHEAD)
@@ -118,21 +121,21 @@ cdef Indexed start_job(cnp.ndarray table, Index index, cnp.ndarray entries) exce
     return job
 
 
-def take(cnp.ndarray table not None, Index index not None, cnp.ndarray out not None):
+cpdef int take(cnp.ndarray table, Index index, cnp.ndarray out) except -1:
     """Do `out[:] = table[index]`, with zero bytes for dropped keys, and return a status."""
     cdef Indexed job = start_job(table, index, out)
-    assert cnp.PyArray_IS_C_CONTIGUOUS(out)
+    assert cnp.PyArray_IS_C_CONTIGUOUS(out) and cnp.PyArray_DIM(out, 0) == job.keys.length
     return run(take_task, &job, job.n_tasks)
 
 
 cdef int put_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Indexed* job = <Indexed*>context
     cdef Claim claim
-    if job.is_distinct:
+    if job.owners.keys == NULL:
         claim_stretch(&claim, job.keys, task, job.n_tasks)
         claim.filters = job.keys.drop
     else:
-        claim_rows(&claim, job.keys, job.is_sorted, task, job.n_tasks)
+        claim_rows(&claim, &job.owners, task)
     while advance(&claim, BLOCK) == OK:
         if claim.n == 0:
             return OK
@@ -140,41 +143,58 @@ cdef int put_task(void* context, intp task, intp worker) noexcept nogil:
     return BAD_INDEX
 
 
-def put(
-    cnp.ndarray table not None, Index index not None, cnp.ndarray entries not None,
-    bint is_distinct=False, bint is_sorted=False,
-):
+cpdef int put(
+    cnp.ndarray table, Index index, cnp.ndarray entries, bint is_distinct=False
+) except -1:
     """Do `table[index] = entries` and return a status. The last of equal keys wins.
 
     A bad key leaves the table part written.
     """
-    cdef Indexed job = start_job(table, index, entries)
-    assert cnp.PyArray_ISWRITEABLE(table)
-    job.is_distinct, job.is_sorted = is_distinct, is_sorted
     if not is_distinct:
-        job.n_tasks = count_owners(job.keys, is_sorted, job.table.size)
+        return put_in_order(table, index, entries, UNSORTED, None)
+    cdef Indexed job = start_job(table, index, entries)
+    assert cnp.PyArray_ISWRITEABLE(table) and cnp.PyArray_DIM(entries, 0) == job.keys.length
     return run(put_task, &job, job.n_tasks)
+
+
+cdef int put_in_order(
+    cnp.ndarray table, Index index, cnp.ndarray entries, int shift, Index order
+) except -1:
+    """Like `put`, with what `Owners` may know of the keys."""
+    cdef Indexed job = start_job(table, index, entries)
+    cdef intp n_entries = job.keys.length if order is None else order.view.size
+    assert cnp.PyArray_ISWRITEABLE(table) and cnp.PyArray_DIM(entries, 0) == n_entries
+    job.owners = find_owners(index, shift, order, job.table.size)
+    return run(put_task, &job, job.owners.n)
 
 
 cdef struct Copy:
     Items source, out
-    intp n_bytes
+    intp n, step
 
 
 cdef int copy_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Copy* job = <Copy*>context
-    cdef intp start = task * COPY_BYTES
-    cdef intp n_bytes = min(<intp>COPY_BYTES, job.n_bytes - start)
-    memcpy(job.out.data + start, job.source.data + start, n_bytes)
+    cdef Items source = items_from(job.source, task * job.step)
+    cdef Items out = items_from(job.out, task * job.step)
+    cdef intp i, n = min(job.step, job.n - task * job.step)
+    if source.stride == out.stride == out.size:
+        memcpy(out.data, source.data, n * out.size)
+    elif out.size == 4:
+        for i in range(n):
+            memcpy(out.data + i * out.stride, source.data + i * source.stride, 4)
+    else:
+        for i in range(n):
+            memcpy(out.data + i * out.stride, source.data + i * source.stride, out.size)
     return OK
 
 
 def copy(cnp.ndarray source not None, cnp.ndarray out not None):
-    """Copy between contiguous 1-D arrays of one dtype."""
-    cdef Copy job = Copy(items_of(source), items_of(out), cnp.PyArray_NBYTES(out))
-    assert cnp.PyArray_IS_C_CONTIGUOUS(source) and cnp.PyArray_IS_C_CONTIGUOUS(out)
-    assert cnp.PyArray_NBYTES(source) == job.n_bytes
-    run(copy_task, &job, ceil_div(job.n_bytes, COPY_BYTES))
+    """Copy between 1-D arrays of one dtype."""
+    cdef Copy job = Copy(items_of(source), items_of(out), len(out), 0)
+    assert len(source) == job.n and job.source.size == job.out.size > 0
+    job.step = ceil_div(COPY_BYTES, job.out.size)
+    run(copy_task, &job, ceil_div(job.n, job.step))
 
 
 cdef int clear_task(void* context, intp task, intp worker) noexcept nogil:
@@ -184,7 +204,7 @@ cdef int clear_task(void* context, intp task, intp worker) noexcept nogil:
     return OK
 
 
-def clear(cnp.ndarray out not None):
+cpdef clear(cnp.ndarray out):
     """Fill a C array of numbers with zeros."""
     cdef Items whole = Items(cnp.PyArray_BYTES(out), 0, cnp.PyArray_NBYTES(out))
     assert cnp.PyArray_ISCARRAY(out)

@@ -10,6 +10,7 @@ from sparsekit._kernels.access.index cimport (
     IndexView,
     id_t,
     load_keys,
+    new_index,
     plain_ids,
     read_once,
 )
@@ -36,13 +37,9 @@ from sparsekit._kernels.runtime.common cimport (
     scrambled,
 )
 from sparsekit._kernels.runtime.pool cimport run
+from sparsekit._kernels.runtime.scratch cimport new_vector
 
 cnp.import_array()
-
-# Further status flags of these passes.
-cdef enum:
-    FALLS = 4
-    REPEATS = 8
 
 cdef enum:
     N_SAMPLES = 32
@@ -92,18 +89,18 @@ cdef int find_order(void* state, intp start, intp* keys, intp n) noexcept nogil:
     return (FALLS if falls < 0 else OK) | (REPEATS if stalls < 0 else OK)
 
 
-def scan(Index index):
+cpdef int scan(Index index) except -1:
     """Check every key. The status has HAS_FALLS unless they are sorted, and HAS_REPEATS unless
     they rise strictly. Dropped keys count as the largest.
     """
     return visit_keys(index, index.view.size, find_order, NULL)
 
 
-def looks_sorted(Index index):
+cpdef bint looks_sorted(Index index) except -1:
     """Tell from a few keys, spread evenly, whether a pass that needs sorted keys is worth a try."""
     cdef intp keys[2]
     cdef intp sample, last = 0, gap = (index.view.length - 2) // N_SAMPLES
-    for sample in range(N_SAMPLES + 1 if index.view.length > 1 else 0):
+    for sample in range(1 + N_SAMPLES * (gap > 0) if index.view.length > 1 else 0):
         if load_keys(&index.view, sample * gap, 2, index.view.size, keys):
             return False
         if keys[1] < keys[0] or gap and keys[0] < last:
@@ -155,7 +152,7 @@ cdef int write_coordinates(void* state, intp start, intp* keys, intp n) noexcept
     return status
 
 
-def convert(Index index, Index out):
+cpdef int convert(Index index, Index out) except -1:
     """Write the keys of `index` into the columns of `out`, and return the status of `scan`.
 
     One output column flattens, with -1 for dropped keys. Several unflatten.
@@ -258,14 +255,14 @@ cdef int offsets_task(void* context, intp task, intp worker) noexcept nogil:
     return OK
 
 
-def offsets_if_sorted(Index index):
+cpdef cnp.ndarray offsets_if_sorted(Index index):
     """Return where each key's run begins and the last one ends, or None unless all keys are
     sorted and valid. Dropped keys may trail.
     """
     cdef cnp.npy_intp task, n_tasks = ceil_div(index.view.length, GRAIN), last = -1
     cdef cnp.npy_intp n_offsets = index.view.size + 1, n_edges = 2 * n_tasks
-    cdef cnp.ndarray offsets = cnp.PyArray_EMPTY(1, &n_offsets, cnp.NPY_INTP, 0)
-    cdef cnp.ndarray edges = cnp.PyArray_EMPTY(1, &n_edges, cnp.NPY_INTP, 0)
+    cdef cnp.ndarray offsets = new_vector(n_offsets, cnp.NPY_INTP)
+    cdef cnp.ndarray edges = new_vector(n_edges, cnp.NPY_INTP)
     cdef Offsets job = Offsets(
         &index.view, <intp*>cnp.PyArray_DATA(offsets), <intp*>cnp.PyArray_DATA(edges), False
     )
@@ -275,7 +272,8 @@ def offsets_if_sorted(Index index):
         if job.edges[2 * task] != last:  # another thread changed the ids between two reads
             return None
         last = job.edges[2 * task + 1]
-    offsets[last + 1:] = index.view.length
+    for task in range(last + 1, n_offsets):
+        job.offsets[task] = index.view.length
     return offsets
 
 
@@ -299,12 +297,12 @@ cdef int largest_task(void* context, intp task, intp worker) noexcept nogil:
     return OK
 
 
-def largest(cnp.ndarray ids):
+cpdef intp largest(cnp.ndarray ids) except -2:
     """Return the largest of the 1-D `ids` that fits int64, and -1 if none is above that."""
     cdef Largest job
     describe(ids, &job.ids)
     cdef cnp.npy_intp task, n_tasks = ceil_div(job.ids.n_rows, GRAIN)
-    cdef cnp.ndarray results = cnp.PyArray_EMPTY(1, &n_tasks, cnp.NPY_INT64, 0)
+    cdef cnp.ndarray results = new_vector(n_tasks, cnp.NPY_INT64)
     cdef int64_t result = -1
     job.results = <int64_t*>cnp.PyArray_DATA(results)
     run(largest_task, &job, n_tasks)
@@ -343,7 +341,7 @@ cdef int relabel_task(void* context, intp task, intp worker) noexcept nogil:
     return OK
 
 
-def relabel(Index index):
+cpdef tuple relabel(Index index):
     """Number the distinct keys of a short index as they first appear.
 
     Return the keys and an index of their numbers, or None if a key is bad.
@@ -352,8 +350,8 @@ def relabel(Index index):
     assert n < 1 << 28
     cdef int table_bits = bit_length(n) + 2
     cdef cnp.npy_intp table_size = 1 << table_bits
-    cdef cnp.ndarray labels = cnp.PyArray_EMPTY(1, &n, cnp.NPY_INTP, 0)
-    cdef cnp.ndarray distinct = cnp.PyArray_EMPTY(1, &n, cnp.NPY_INTP, 0)
+    cdef cnp.ndarray labels = new_vector(n, cnp.NPY_INTP)
+    cdef cnp.ndarray distinct = new_vector(n, cnp.NPY_INTP)
     cdef cnp.ndarray table = cnp.PyArray_ZEROS(1, &table_size, cnp.NPY_INT, 0)
     cdef Relabel job = Relabel(
         &index.view, <intp*>cnp.PyArray_DATA(labels), <intp*>cnp.PyArray_DATA(distinct), 0,
@@ -361,4 +359,4 @@ def relabel(Index index):
     )
     if run(relabel_task, &job, 1):
         return None
-    return distinct[:job.n_distinct], Index(labels, (job.n_distinct,), index.view.drop)
+    return distinct[:job.n_distinct], new_index(labels, (job.n_distinct,), index.view.drop, None)

@@ -4,6 +4,9 @@ from libc.stdint cimport int32_t
 from sparsekit._kernels.access.items cimport Items
 from sparsekit._kernels.runtime.common cimport intp, prefetch_bytes
 
+cdef enum:
+    MAX_PIECE_LENGTH = 32768  # a multiple of every piece's length
+
 cdef struct PartitionView:
     intp size  # of the key range
     int shift  # a key's bucket is key >> shift

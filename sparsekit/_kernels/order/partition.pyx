@@ -16,14 +16,14 @@ from sparsekit._kernels.access.index cimport Index, IndexView, follow_keys, load
 from sparsekit._kernels.access.items cimport copy_items, items_from, items_of
 from sparsekit._kernels.runtime.common cimport BAD_INDEX, BLOCK, OK, bit_length, ceil_div, intp
 from sparsekit._kernels.runtime.pool cimport Slots, allocate_slots, parallel_for, slot, workers_for
+from sparsekit._kernels.runtime.scratch cimport new_array, new_vector
 from sparsekit._kernels.runtime.streams cimport CHUNK, Streams, follow, prefetch_chunk
 
 cnp.import_array()
 
 cdef enum:
     MAX_BUCKET_BITS = 9
-    MIN_PIECE = 16384
-    RUN_LENGTH = 64  # wanted of an average run, to be worth a jump in memory
+    FEW_BUCKETS = 256  # up to which a short piece has runs that are worth a jump in memory
 
 ctypedef fused unsigned_t:
     uint32_t
@@ -57,6 +57,10 @@ cdef class Partition:
     Each entry carries its item of `payload`, or else its position. Check `status` before use.
     """
 
+    @property
+    def shift(self):
+        return self.view.shift
+
     def __cinit__(self, Index index not None, cnp.ndarray payload, intp n_buckets):
         cdef PartitionView* buckets = &self.view
         cdef Job job
@@ -65,19 +69,23 @@ cdef class Partition:
         buckets.size = size
         buckets.shift = min(62, max(0, bit_length(max(size, 1) - 1) - bucket_bits))
         buckets.n_buckets = ((size - 1) >> buckets.shift) + 1
-        buckets.piece_length = max(<intp>MIN_PIECE, RUN_LENGTH * buckets.n_buckets)
+        buckets.piece_length = MAX_PIECE_LENGTH >> (buckets.n_buckets <= FEW_BUCKETS)
         buckets.n_pieces = ceil_div(n, buckets.piece_length)
 
         job.keys, job.buckets, job.payload = &index.view, buckets, Items(NULL, 0, 0)
-        self.low_keys = np.empty(n, np.int32 if buckets.shift < 32 else np.int64)
+        self.low_keys = new_vector(n, cnp.NPY_INT32 if buckets.shift < 32 else cnp.NPY_INT64)
         if payload is None:
-            self.payload = np.empty(n, np.int32 if n < 1LL << 31 else np.int64)
+            self.payload = new_vector(n, cnp.NPY_INT32 if n < 1LL << 31 else cnp.NPY_INT64)
         else:
             assert len(payload) == n
             job.payload = items_of(payload)
             # A broadcast payload is the same in any order.
-            self.payload = np.empty_like(payload, order="C") if job.payload.stride else payload
-        cdef cnp.ndarray bounds = np.empty((buckets.n_pieces, buckets.n_buckets + 1), np.int32)
+            self.payload = payload if not job.payload.stride else new_array(
+                cnp.PyArray_NDIM(payload), <intp*>cnp.PyArray_DIMS(payload), payload.descr
+            )
+        cdef cnp.ndarray bounds = new_vector(
+            buckets.n_pieces * (buckets.n_buckets + 1), cnp.NPY_INT32
+        )
         cdef cnp.ndarray starts = np.zeros(buckets.n_buckets + 1, np.intp)
         self.owners = (bounds, starts)
         buckets.bounds = <int32_t*>cnp.PyArray_DATA(bounds)

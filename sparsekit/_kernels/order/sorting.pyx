@@ -4,11 +4,10 @@ cimport numpy as cnp
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-import numpy as np
-
 from sparsekit._kernels.order.partition cimport Partition, PartitionView, Run, keys_in, next_run
 from sparsekit._kernels.runtime.common cimport GRAIN, OK, bit_length, intp
 from sparsekit._kernels.runtime.pool cimport Slots, allocate_slots, parallel_for, slot, workers_for
+from sparsekit._kernels.runtime.scratch cimport new_array, new_vector
 
 cnp.import_array()
 
@@ -72,7 +71,7 @@ cdef cnp.ndarray prepare(Job* job, Partition partition, cnp.ndarray keys):
     cdef intp n = buckets.starts[buckets.n_buckets]
     assert partition.status == OK and buckets.payload.size in (4, 8)
     assert buckets.payload.stride == buckets.payload.size or n == 0
-    cdef cnp.ndarray payload = np.empty(n, partition.payload.dtype)
+    cdef cnp.ndarray payload = new_array(1, &n, partition.payload.descr)
     job.buckets = buckets
     job.keys = <intp*>cnp.PyArray_DATA(keys)
     job.payload = cnp.PyArray_BYTES(payload)
@@ -84,7 +83,7 @@ def group(Partition partition not None):
     cdef const PartitionView* buckets = &partition.view
     cdef Job job
     assert buckets.low_keys.size == 4
-    offsets = np.empty(buckets.size + 1, np.intp)
+    offsets = new_vector(buckets.size + 1, cnp.NPY_INTP)
     payload = prepare(&job, partition, offsets)
     job.keys[0] = 0
     cdef intp n_workers = workers_for((len(payload) + buckets.size) // GRAIN)
@@ -185,7 +184,7 @@ def sort(Partition partition not None, int sorted_bits=0):
     cdef intp bucket, longest = 1, n = buckets.starts[buckets.n_buckets]
     cdef Job job
     job.sorted_bits = sorted_bits
-    keys = np.empty(n, np.intp)
+    keys = new_vector(n, cnp.NPY_INTP)
     payload = prepare(&job, partition, keys)
     for bucket in range(buckets.n_buckets):
         longest = max(longest, buckets.starts[bucket + 1] - buckets.starts[bucket])

@@ -2,4 +2,4 @@
 
 from sparsekit._kernels import load
 
-load(__name__, "results", "totals", "direct", "immediate", "tiles", "grouped")
+load(__name__, "cells", "summary", "results", "totals", "direct", "immediate", "tiles", "grouped")

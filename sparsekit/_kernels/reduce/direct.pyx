@@ -2,14 +2,21 @@
 
 Either every piece of the input has private totals for all segments, which are then merged in a
 fixed order, or the input was partitioned and each bucket has totals for its own segments.
+The buckets can keep the same pieces apart, and then give the same bits on many more threads.
 """
 
-cimport numpy as cnp
-from libc.stdint cimport uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from sparsekit._kernels.access.claims cimport KEYS_AHEAD
-from sparsekit._kernels.access.index cimport Index, IndexView, follow_keys, load_keys, plain_ids
+from sparsekit._kernels.access.index cimport (
+    Index,
+    IndexView,
+    follow_keys,
+    load_keys,
+    new_index,
+    plain_ids,
+)
 from sparsekit._kernels.access.tables cimport (
     Lane,
     Rows,
@@ -21,13 +28,9 @@ from sparsekit._kernels.access.tables cimport (
 )
 from sparsekit._kernels.access.terms cimport (
     IDENTITY,
-    MATCH_POSITION,
-    SQUARED_DEVIATION,
     Labels,
     Stage,
-    Terms,
     TermsView,
-    Transform,
     block_length,
     follow_terms,
     is_read_in_place,
@@ -36,6 +39,7 @@ from sparsekit._kernels.access.terms cimport (
     stage_weights,
 )
 from sparsekit._kernels.order.partition cimport (
+    MAX_PIECE_LENGTH,
     Partition,
     PartitionView,
     Run,
@@ -43,14 +47,15 @@ from sparsekit._kernels.order.partition cimport (
     keys_in,
     next_run,
 )
+from sparsekit._kernels.reduce.cells cimport IDS_AHEAD, add_by_id
 from sparsekit._kernels.reduce.reducers cimport SUM, total_kind
 from sparsekit._kernels.reduce.results cimport (
     Results,
-    ResultsView,
-    absorb,
+    absorb_totals,
+    bytes_per_row,
     emit,
-    fill_identity,
     needs_counts,
+    start_totals,
 )
 from sparsekit._kernels.reduce.totals cimport BYTES_AHEAD, Block, add_block
 from sparsekit._kernels.runtime.common cimport (
@@ -58,7 +63,6 @@ from sparsekit._kernels.runtime.common cimport (
     BLOCK,
     CACHE_LINE,
     CACHED_BYTES,
-    FLOAT32,
     FLOAT64,
     GRAIN,
     INT32,
@@ -67,27 +71,22 @@ from sparsekit._kernels.runtime.common cimport (
     MAX_WIDTH,
     OK,
     Kind,
-    bit_length,
     ceil_div,
     intp,
     prefetch_bytes,
     share,
-    work_size,
 )
 from sparsekit._kernels.runtime.pool cimport Slots, allocate_slots, parallel_for, slot, workers_for
-
-cnp.import_array()
+from sparsekit._kernels.runtime.scratch cimport desk
 
 cdef enum:
-    MAX_PIECES = 64
-    TERMS_PER_TOTAL = 32  # in a piece, so that clearing and merging its totals costs little
     N_COPIES = 4
     MAX_COPIED_TOTALS = 64
 
 cdef struct Job:
     const TermsView* source
     const IndexView* keys
-    const ResultsView* sink
+    const Results* results
     const PartitionView* buckets
     Kind kind  # of the totals
     intp n_rows  # of totals: the segments, and one more for dropped terms
@@ -98,58 +97,89 @@ cdef struct Job:
     Slots totals
 
 
-cdef inline bint transforms_in_loop(const Job* job, Lane lane) noexcept nogil:
-    cdef const TermsView* source = job.source
-    cdef Transform known = SQUARED_DEVIATION if job.sink.op == SUM else MATCH_POSITION
-    return (
-        source.transform == known and source.work != FLOAT32 and source.rows == NULL
-        and is_plain_block(&source.references, lane, source.work) and not job.counts_offset
-    )
-
-
 cdef inline bint is_unchanged(const TermsView* source) noexcept nogil:
     """Tell whether the terms are the data's rows, in order and as they are."""
     return source.rows == NULL and not source.head_width and source.transform == IDENTITY
 
 
-cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* totals) noexcept nogil:
-    cdef Stage stage
-    cdef intp ids[BLOCK + KEYS_AHEAD]
-    cdef Labels labels = Labels(&ids[0], NULL, 0, 0)
-    cdef intp i, n_rows = job.n_rows
-    cdef Block block = Block(
-        totals, False, NULL, &ids[0], 8, 0, lane.width, job.n_copies * n_rows,
-        job.totals.stride > CACHED_BYTES, NULL, NULL, NULL, 0,
-        0, 0 if job.source.rows else job.source.data.row_stride, NULL, False,
-    )
+cdef inline intp piece_start(const Job* job, intp piece) noexcept nogil:
+    """Long pieces begin where those of a partition do."""
+    cdef intp n = job.keys.length, unit = MAX_PIECE_LENGTH if can_share_pieces(n, job.n_pieces) else 1
+    return min(n, unit * share(ceil_div(n, unit), piece, job.n_pieces))
+
+
+cdef Stage* start_stage(const Job* job, Lane lane) noexcept nogil:
+    cdef Stage* stage = <Stage*>desk()
     follow_terms(&stage.streams, job.source, lane)
     follow_keys(&stage.streams, job.keys)
+    return stage
+
+
+cdef inline void deal_to_copies(const Job* job, intp* ids, intp n) noexcept nogil:
+    cdef intp i
+    for i in range(n if job.n_copies > 1 else 0):
+        ids[i] += <int>job.n_rows * (<int>i & (N_COPIES - 1))
+
+
+cdef int summarise_range(
+    const Job* job, Lane lane, intp start, intp stop, char* totals
+) noexcept nogil:
+    cdef Stage* stage = start_stage(job, lane)
+    cdef intp ids[BLOCK + IDS_AHEAD]
+    cdef intp n, n_known, spare_row = job.n_rows - 1
+    cdef bint prefetches = job.totals.stride > CACHED_BYTES
+    while start < stop:
+        n = min(block_length(lane.width, job.source.work), stop - start)
+        n_known = min(n + IDS_AHEAD * prefetches, stop - start)
+        if load_keys(job.keys, start, n_known, spare_row, ids):
+            return BAD_INDEX
+        deal_to_copies(job, ids, n)
+        if add_by_id(
+            &job.results.summary.cells, <int64_t*>totals, ids, spare_row,
+            prefetches and n_known == n + IDS_AHEAD, job.source, lane, start, n, stage,
+        ):
+            return BAD_INDEX
+        start += n
+    return OK
+
+
+cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* totals) noexcept nogil:
+    if job.results.summary:
+        return summarise_range(job, lane, start, stop, totals)
+    cdef Stage* stage = start_stage(job, lane)
+    cdef intp ids[BLOCK + KEYS_AHEAD]
+    cdef Labels labels = Labels(&ids[0], NULL, 0, 0)
+    cdef intp n_rows = job.n_rows
+    cdef Block block = Block(
+        totals, False, NULL, &ids[0], 8, 0, lane.width, job.n_copies * n_rows,
+        job.totals.stride > CACHED_BYTES, NULL, NULL, 0,
+        0, 0 if job.source.rows else job.source.data.row_stride, NULL, False,
+    )
     if job.totals.stride > L1_BYTES and job.buckets == NULL:
         block.streams = &stage.streams
     if job.counts_offset:
         block.counts = <double*>(totals + job.counts_offset)
 
     # Every staging pass costs about as much as the loop itself, so the loop takes over what it can:
-    # checking ids and transforming for one column, and gathering and weighting for several.
+    # checking ids for one column, and gathering and weighting for several.
     cdef TermsView source = job.source[0]
-    if job.sink.op == SUM and source.work == INT64 and is_unchanged(&source):
+    if job.results.op == SUM and source.work == INT64 and is_unchanged(&source):
         if is_plain_block(&source.data, lane, INT32):
             source.work = INT32
     cdef const Table* raw_ids = plain_ids(job.keys) if lane.width == 1 == job.n_copies else NULL
-    if raw_ids and transforms_in_loop(job, lane):
-        block.references = address(&source.references, lane, 0)
-        source.transform = IDENTITY
     if raw_ids and source.transform == IDENTITY:
         block.id_size, block.n_valid = raw_ids.item_size, job.keys.size
     else:
         raw_ids = NULL
     if lane.width > 1 and (source.rows or not is_plain_block(&source.data, lane, source.work)):
-        if job.sink.op == SUM and source.head_width == source.data.width:
+        if job.results.op == SUM and source.head_width == source.data.width:
             source.head_width = 0
         if is_read_in_place(&source):
             block.pointers = stage.pointers
         else:
             source.head_width = job.source.head_width
+    if source.head_width and job.kind == FLOAT64:  # a float32 product could overflow or vanish
+        source.work = FLOAT64
 
     cdef intp capacity = block_length(lane.width, source.work)
     cdef bint is_far = lane.width == 1 and job.totals.stride > 4 * CACHED_BYTES
@@ -169,28 +199,27 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
         elif load_keys(job.keys, start, block.n + ahead * block.ids_go_on, n_rows - 1, ids):
             return BAD_INDEX
         if block.pointers:
-            if stage_pointers(&source, lane, start, block.n, &labels, &stage):
+            if stage_pointers(&source, lane, start, block.n, &labels, stage):
                 return BAD_INDEX
             if job.source.head_width:
-                block.weights = stage_weights(job.source, lane, start, block.n, &stage)
+                block.weights = stage_weights(job.source, lane, start, block.n, stage)
         elif terms == NULL or not is_constant:
-            terms = stage_block(&source, lane, start, block.n, &labels, &stage)
+            terms = stage_block(&source, lane, start, block.n, &labels, stage)
             if terms == NULL:
                 return BAD_INDEX
             block.upcoming = <uintptr_t>address(&source.data, lane, 0) + BYTES_AHEAD
             block.upcoming += block.upcoming_stride * (
                 start + (block.n if terms == <char*>stage.values else 0)
             )
-        for i in range(block.n if job.n_copies > 1 else 0):
-            ids[i] += <int>n_rows * (<int>i & (N_COPIES - 1))
-        if add_block(job.sink.op, source.work, terms, block):
+        deal_to_copies(job, ids, block.n)
+        if add_block(job.results.op, source.work, terms, block):
             return BAD_INDEX
         start += block.n
     return OK
 
 
 cdef void clear(const Job* job, Lane lane, intp n_rows, char* totals) noexcept nogil:
-    fill_identity(job.sink.op, job.kind, totals, n_rows * lane.width)
+    start_totals(job.results, job.kind, totals, n_rows, lane.width)
     if job.counts_offset:
         memset(totals + job.counts_offset, 0, n_rows * sizeof(double))
 
@@ -199,7 +228,8 @@ cdef int finish(
     const Job* job, Lane lane, intp first_slot, intp row, intp n, intp first_segment
 ) noexcept nogil:
     """Merge `n` rows over a lane's pieces and copies, in order, and emit them."""
-    cdef intp piece, copy, other_row, row_bytes = lane.width * work_size(job.kind)
+    cdef intp i, piece, copy, other_row
+    cdef intp row_bytes = bytes_per_row(job.results, job.kind, lane.width)
     cdef char* other = slot(&job.totals, first_slot)
     cdef char* totals = other + row * row_bytes
     cdef double* counts = <double*>(other + job.counts_offset) + row if job.counts_offset else NULL
@@ -207,21 +237,22 @@ cdef int finish(
         other = slot(&job.totals, first_slot + piece)
         for copy in range(piece == 0, job.n_copies):
             other_row = copy * job.n_rows + row
-            absorb(job.sink.op, job.kind, totals, other + other_row * row_bytes, n * lane.width)
-            if counts:
-                absorb(SUM, FLOAT64, counts, <double*>(other + job.counts_offset) + other_row, n)
-    return emit(job.sink, lane, Rows(first_segment + row, NULL, n), job.kind, totals, counts)
+            absorb_totals(
+                job.results, job.kind, totals, other + other_row * row_bytes, n, lane.width
+            )
+            for i in range(n if counts else 0):
+                counts[i] += (<double*>(other + job.counts_offset))[other_row + i]
+    return emit(job.results, lane, Rows(first_segment + row, NULL, n), job.kind, totals, counts)
 
 
 cdef int piece_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Job* job = <Job*>context
     cdef Lane lane = lane_at(&job.source.data, task // job.n_pieces)
-    cdef intp piece = task % job.n_pieces, n = job.keys.length
+    cdef intp piece = task % job.n_pieces
     cdef char* totals = slot(&job.totals, task if job.n_pieces > 1 else worker)
     clear(job, lane, job.n_copies * job.n_rows, totals)
-    cdef int status = add_range(
-        job, lane, share(n, piece, job.n_pieces), share(n, piece + 1, job.n_pieces), totals
-    )
+    cdef intp start = piece_start(job, piece), stop = piece_start(job, piece + 1)
+    cdef int status = add_range(job, lane, start, stop, totals)
     if status or job.n_pieces > 1:
         return status
     return finish(job, lane, worker, 0, job.n_rows - 1, 0)
@@ -235,14 +266,16 @@ cdef int merge_task(void* context, intp task, intp worker) noexcept nogil:
     return finish(job, lane_at(&job.source.data, lane), lane * job.n_pieces, row, n, 0)
 
 
-cdef Job start_job(Terms terms, Index index, Results results) except *:
+cdef Job start_job(
+    const TermsView* terms, const IndexView* keys, const Results* results, intp n_pieces
+) except *:
     cdef Job job
-    job.source, job.keys, job.sink = &terms.view, &index.view, &results.view
-    assert job.source.length == job.keys.length and job.source.data.width == job.sink.out.width
-    assert job.source.data.n_planes == job.sink.out.n_planes
-    job.kind = total_kind(job.sink.op, job.source.work)
+    job.source, job.keys, job.results = terms, keys, results
+    assert job.source.length == job.keys.length and job.source.data.width == job.results.out.width
+    assert job.source.data.n_planes == job.results.out.n_planes
+    job.kind = total_kind(job.results.op, job.source.work)
     job.n_rows = job.keys.size + 1
-    job.n_copies = job.n_pieces = 1
+    job.n_copies, job.n_pieces = 1, n_pieces
     job.buckets = NULL
     return job
 
@@ -250,31 +283,22 @@ cdef Job start_job(Terms terms, Index index, Results results) except *:
 cdef object allocate_totals(Job* job, intp n_slots):
     cdef intp n_rows = job.n_copies * job.n_rows
     cdef intp width = min(job.source.data.width, <intp>MAX_WIDTH)
-    cdef intp n_bytes = ceil_div(n_rows * width * work_size(job.kind), 8) * 8
-    job.counts_offset = n_bytes if needs_counts(job.sink) else 0
+    cdef intp n_bytes = ceil_div(n_rows * bytes_per_row(job.results, job.kind, width), 8) * 8
+    job.counts_offset = n_bytes if needs_counts(job.results) else 0
     return allocate_slots(&job.totals, n_slots, n_bytes + (8 * n_rows if job.counts_offset else 0))
 
 
-cdef intp count_pieces(const Job* job, intp n_lanes) noexcept:
-    """Choose a power of two from the input alone, so that threads cannot change the bits."""
-    cdef intp n = job.keys.length, width = min(job.source.data.width, <intp>MAX_WIDTH)
-    cdef intp affordable = max(n // (TERMS_PER_TOTAL * job.n_rows), min(2, n // job.n_rows))
-    cdef intp wanted = min(n * (width + 1) // GRAIN, affordable, MAX_PIECES // n_lanes)
-    if n_lanes > 3:
-        wanted = min(wanted, n // (TERMS_PER_TOTAL * job.n_rows))
-    return 1 << bit_length(wanted >> 1)
-
-
-def reduce(Terms terms not None, Index index not None, Results results not None):
-    """Reduce `terms` by the keys of `index`, and return a status. A bad key writes nothing."""
-    cdef Job job = start_job(terms, index, results)
+cdef int reduce(
+    const TermsView* terms, const IndexView* keys, const Results* results, intp n_pieces
+) except -1:
+    """Reduce `terms` by `keys`, and return a status. A bad key writes nothing."""
+    cdef Job job = start_job(terms, keys, results, n_pieces)
     cdef intp n = job.keys.length, width = job.source.data.width
     cdef intp n_lanes = count_lanes(&job.source.data)
     cdef int status
-    assert job.keys.size == job.sink.n_segments and n_lanes
+    assert job.keys.size == job.results.n_segments and n_lanes
     if job.n_rows * width <= MAX_COPIED_TOTALS and n >= 4 * BLOCK:
         job.n_copies = N_COPIES
-    job.n_pieces = count_pieces(&job, n_lanes)
     job.merge_length = max(1, 4 * BLOCK // width)
     cdef intp n_tasks = n_lanes * job.n_pieces
     cdef intp n_merges = n_lanes * ceil_div(job.keys.size, job.merge_length)
@@ -293,16 +317,17 @@ cdef int merge_touched(const Job* job, intp bucket, char* totals) noexcept nogil
 
     A repeated key finds its row cleared already, and merging skips such a row.
     """
-    cdef uint64_t buffer[MAX_WIDTH]
-    cdef uint64_t cleared[MAX_WIDTH]
     cdef intp segments[BLOCK]
     cdef Lane lane = lane_at(&job.source.data, 0)
-    cdef intp row_bytes = lane.width * work_size(job.kind), capacity = MAX_WIDTH // lane.width
+    cdef intp row_bytes = bytes_per_row(job.results, job.kind, lane.width)
+    cdef intp capacity = max(1, 8 * BLOCK // max(row_bytes, 8))
+    cdef char* cleared = <char*>desk()
+    cdef char* buffer = cleared + ceil_div(row_bytes, 8) * 8
     cdef intp i, n, piece, first_segment = bucket << job.buckets.shift
     cdef char* row
     cdef int status = OK
     cdef Run run
-    fill_identity(job.sink.op, job.kind, cleared, lane.width)
+    start_totals(job.results, job.kind, cleared, 1, lane.width)
     for piece in range(job.buckets.n_pieces):
         run = find_run(job.buckets, bucket, piece)
         while run.n:
@@ -311,13 +336,13 @@ cdef int merge_touched(const Job* job, intp bucket, char* totals) noexcept nogil
             for i in range(n):
                 row = totals + segments[i] * row_bytes
                 if row_bytes == 8:
-                    memcpy(buffer + i, row, 8)
+                    memcpy(buffer + i * 8, row, 8)
                     memcpy(row, cleared, 8)
                 else:
-                    memcpy(<char*>buffer + i * row_bytes, row, row_bytes)
+                    memcpy(buffer + i * row_bytes, row, row_bytes)
                     memcpy(row, cleared, row_bytes)
                 segments[i] += first_segment
-            status |= emit(job.sink, lane, Rows(0, &segments[0], n), job.kind, buffer, NULL)
+            status |= emit(job.results, lane, Rows(0, &segments[0], n), job.kind, buffer, NULL)
             run = Run(run.start + n, run.n - n)
     return status
 
@@ -332,42 +357,49 @@ cdef int bucket_task(void* context, intp bucket, intp worker) noexcept nogil:
     cdef const Job* job = <Job*>context
     cdef const PartitionView* buckets = job.buckets
     cdef Lane lane = lane_at(&job.source.data, 0)
-    cdef char* totals = slot(&job.totals, worker)
+    cdef intp first_slot = worker * job.n_pieces, own = 0
     cdef intp piece, n_segments = keys_in(buckets, bucket)
     cdef int status = OK
     cdef Run run
     # If most lines of the target will be hit, fetch them in sequence rather than at random later.
     cdef intp n_terms = buckets.starts[bucket + 1] - buckets.starts[bucket]
-    cdef intp n_bytes = n_segments * job.sink.out.row_stride, step = 0
-    cdef const char* target = address(&job.sink.out, lane, bucket << buckets.shift)
-    if job.sink.merge and 0 < n_bytes < n_terms * CACHE_LINE:
+    cdef intp n_bytes = n_segments * job.results.out.row_stride, step = 0
+    cdef const char* target = address(&job.results.out, lane, bucket << buckets.shift)
+    if job.results.merge and 0 < n_bytes < n_terms * CACHE_LINE:
         step = ceil_div(n_bytes, buckets.n_pieces)
     for piece in range(buckets.n_pieces):
         run = next_run(buckets, bucket, piece)
         prefetch_bytes(target, piece * step, step)
-        status |= add_range(job, lane, run.start, run.start + run.n, totals)
-    if job.sink.merge and 4 * n_terms < n_segments:
-        return status | merge_touched(job, bucket, totals)
-    status |= finish(job, lane, worker, 0, n_segments, bucket << buckets.shift)
-    clear(job, lane, n_segments, totals)
+        while piece * buckets.piece_length >= piece_start(job, own + 1):
+            own += 1
+        status |= add_range(
+            job, lane, run.start, run.start + run.n, slot(&job.totals, first_slot + own)
+        )
+    if job.results.merge and job.n_pieces == 1 and 4 * n_terms < n_segments:
+        return status | merge_touched(job, bucket, slot(&job.totals, first_slot))
+    status |= finish(job, lane, first_slot, 0, n_segments, bucket << buckets.shift)
+    for piece in range(job.n_pieces):
+        clear(job, lane, n_segments, slot(&job.totals, first_slot + piece))
     return status
 
 
-def reduce_buckets(Partition partition not None, cnp.dtype work, Results results not None):
-    """Reduce a partition's payload by its keys, and return a status."""
+cdef int reduce_buckets(
+    const TermsView* terms, Partition partition, const Results* results, intp n_pieces
+) except -1:
+    """Reduce terms that are in the order of a partition's entries, and return a status."""
     cdef const PartitionView* buckets = &partition.view
-    cdef Terms terms = Terms(partition.payload, work)
-    cdef Index index = Index(partition.low_keys, (<intp>1 << buckets.shift,))
-    cdef Job job = start_job(terms, index, results)
+    cdef Index index = new_index(partition.low_keys, (<intp>1 << buckets.shift,), False, None)
+    cdef Job job = start_job(terms, &index.view, results, n_pieces)
     cdef int status
-    assert partition.status == OK and buckets.size == job.sink.n_segments
+    assert partition.status == OK and buckets.size == job.results.n_segments
     assert count_lanes(&job.source.data) == 1
+    assert n_pieces == 1 or can_share_pieces(terms.length, n_pieces)
     job.buckets = buckets
     cdef intp n_workers = workers_for(
         min(buckets.n_buckets, (4 * job.keys.length + buckets.size) // GRAIN)
     )
-    _scratch = allocate_totals(&job, n_workers)
+    _scratch = allocate_totals(&job, n_workers * n_pieces)
     with nogil:
-        parallel_for(clear_task, &job, n_workers, n_workers)
+        parallel_for(clear_task, &job, n_workers * n_pieces, n_workers)
         status = parallel_for(bucket_task, &job, buckets.n_buckets, n_workers)
     return status

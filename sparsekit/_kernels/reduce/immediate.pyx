@@ -5,12 +5,11 @@ sums. float32 ones are declined if a cell has many terms or a partial sum could 
 are undone and declined if a partial sum did.
 """
 
-cimport numpy as cnp
 from libc.stdint cimport INT32_MIN, int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memset
 
-from sparsekit._kernels.access.claims cimport Claim, advance, claim_rows, count_owners
-from sparsekit._kernels.access.index cimport Index, IndexView, follow_keys, load_keys
+from sparsekit._kernels.access.claims cimport UNSORTED, Claim, Owners, advance, claim_rows
+from sparsekit._kernels.access.index cimport IndexView, follow_keys, load_keys
 from sparsekit._kernels.access.tables cimport (
     Lane,
     Rows,
@@ -23,13 +22,12 @@ from sparsekit._kernels.access.tables cimport (
 from sparsekit._kernels.access.terms cimport (
     ROWS_AHEAD,
     Stage,
-    Terms,
     TermsView,
     block_length,
     follow_terms,
 )
 from sparsekit._kernels.reduce.reducers cimport SUM
-from sparsekit._kernels.reduce.results cimport Results, ResultsView, fill_identity, negate
+from sparsekit._kernels.reduce.results cimport Results, negate, start_totals
 from sparsekit._kernels.reduce.totals cimport BYTES_AHEAD, Block, add_block
 from sparsekit._kernels.runtime.common cimport (
     BLOCK,
@@ -43,16 +41,15 @@ from sparsekit._kernels.runtime.common cimport (
     MAX_WIDTH,
     OK,
     OVERFLOW,
+    Kind,
     bit_length,
     ceil_div,
     intp,
-    scrambled,
     sk_atomic_load,
     sk_atomic_or,
 )
 from sparsekit._kernels.runtime.pool cimport Slots, allocate_slots, parallel_for, workers_for
-
-cnp.import_array()
+from sparsekit._kernels.runtime.scratch cimport desk
 
 cdef enum:
     MAX_REPEATS = 60  # roundings in float32 that keep the error below 4e-6
@@ -61,43 +58,48 @@ cdef enum:
 cdef struct Job:
     const TermsView* source
     const IndexView* keys
-    const ResultsView* sink
-    bint is_sorted
+    Owners owners
+    const Results* results
     bint negates
-    intp n_owners
-    uint8_t* counts  # by a hash of the key, so never too low
-    int count_bits
+    uint8_t* counts  # by `key >> count_shift`, so never too low
+    int count_shift
+    intp n_counters  # tasks
     intp piece_length  # of the terms that one task measures
     intp verdict
 
 
-cdef int count_repeats(const Job* job) noexcept nogil:
+cdef int find_long_run(const IndexView* keys, intp start, intp stop) noexcept nogil:
     cdef intp buffer[MAX_REPEATS + BLOCK]
-    cdef uint8_t* counts = job.counts
-    cdef int n_bits = job.count_bits
-    cdef intp i, n, start = 0
-    cdef uint64_t at
+    cdef intp i, n
     cdef bint is_long = False
-    if not job.is_sorted:
-        memset(counts, 0, <intp>1 << n_bits)
-    while start < job.keys.length and not is_long:
-        n = min(BLOCK + MAX_REPEATS * job.is_sorted, job.keys.length - start)
-        load_keys(job.keys, start, n, -1, buffer)
-        if job.is_sorted:
-            for i in range(MAX_REPEATS, n):
-                is_long |= (buffer[i] == buffer[i - MAX_REPEATS]) & (buffer[i] >= 0)
-        else:
-            for i in range(n):
-                at = scrambled(buffer[i], n_bits)
-                if counts[at] == MAX_REPEATS:
-                    return DECLINED
-                counts[at] += buffer[i] >= 0
+    while start < stop and not is_long:
+        n = min(BLOCK + MAX_REPEATS, keys.length - start)
+        load_keys(keys, start, n, -1, buffer)
+        for i in range(MAX_REPEATS, n):
+            is_long |= (buffer[i] == buffer[i - MAX_REPEATS]) & (buffer[i] >= 0)
         start += BLOCK
     return DECLINED if is_long else OK
 
 
+cdef int count_repeats(const Job* job, intp task) noexcept nogil:
+    cdef Owners owners = Owners(job.keys, job.owners.shift, NULL, job.n_counters)
+    cdef uint8_t* counts = job.counts
+    cdef intp i, at, shift = job.count_shift
+    cdef Claim claim
+    claim_rows(&claim, &owners, task)
+    if counts == NULL:
+        return find_long_run(job.keys, claim.unread, claim.stop)
+    while advance(&claim, BLOCK) == OK and claim.n:
+        for i in range(claim.n):
+            at = claim.rows[i] >> shift
+            if counts[at] == MAX_REPEATS:
+                return DECLINED
+            counts[at] += 1
+    return OK
+
+
 cdef int measure_terms(const Table* data, intp start, intp stop) noexcept nogil:
-    cdef Stage stage
+    cdef Stage* stage = <Stage*>desk()
     cdef Lane lane = Lane(0, 0, data.width)
     cdef intp i, n
     cdef const int32_t* bits
@@ -112,24 +114,24 @@ cdef int measure_terms(const Table* data, intp start, intp stop) noexcept nogil:
 
 
 cdef int screen_task(void* context, intp task, intp worker) noexcept nogil:
-    """Count the repeats as the first task, while the others look for huge terms."""
+    """The first tasks count the repeats, while the others look for huge terms."""
     cdef Job* job = <Job*>context
-    cdef intp stop = task * job.piece_length
+    cdef intp start = (task - job.n_counters) * job.piece_length
+    cdef intp stop = min(start + job.piece_length, job.source.length)
     if not sk_atomic_load(&job.verdict):
-        sk_atomic_or(&job.verdict, count_repeats(job) if task == 0 else measure_terms(
-            &job.source.data, stop - job.piece_length, min(stop, job.keys.length)
-        ))
+        sk_atomic_or(
+            &job.verdict,
+            count_repeats(job, task) if start < 0 else measure_terms(&job.source.data, start, stop),
+        )
     return OK
 
 
 cdef int fill_task(void* context, intp task, intp worker) noexcept nogil:
-    cdef const ResultsView* sink = (<Job*>context).sink
-    cdef intp start = task * GRAIN, n = min(<intp>GRAIN, sink.out.n_rows * sink.out.width - start)
-    cdef char* first = sink.out.data + start * sink.out.item_size
-    if sink.op == SUM:
-        memset(first, 0, n * sink.out.item_size)
-    else:
-        fill_identity(sink.op, sink.out.kind, first, n)
+    cdef const Results* results = (<Job*>context).results
+    cdef const Table* out = &results.out
+    cdef intp start = task * GRAIN, n = min(<intp>GRAIN, out.n_rows * out.width - start)
+    cdef Kind kind = FLOAT32 if out.kind == INT32 else out.kind  # int32 only sums, from zero bits
+    start_totals(results, kind, out.data + start * out.item_size, n, 1)
     return OK
 
 
@@ -141,7 +143,7 @@ cdef int stage_terms(const Job* job, Rows rows, void* staged) noexcept nogil:
     load(&job.source.data, lane, rows, job.source.work, staged)
     if job.negates:
         negate(job.source.work, staged, n)
-    for i in range(n if job.sink.out.kind == INT32 else 0):
+    for i in range(n if job.results.out.kind == INT32 else 0):
         value = (<int64_t*>staged)[i]
         (<int32_t*>staged)[i] = <int32_t>value
         misfits |= <uint64_t>(value - INT32_MIN) >> 32
@@ -151,11 +153,11 @@ cdef int stage_terms(const Job* job, Rows rows, void* staged) noexcept nogil:
 cdef int apply_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Job* job = <Job*>context
     cdef const Table* data = &job.source.data
-    cdef const Table* out = &job.sink.out
+    cdef const Table* out = &job.results.out
     cdef Lane lane = Lane(0, 0, data.width)
-    cdef Stage stage
+    cdef Stage* stage = <Stage*>desk()
     cdef Claim claim
-    claim_rows(&claim, job.keys, job.is_sorted, task, job.n_owners)
+    claim_rows(&claim, &job.owners, task)
     cdef bint is_plain = has_plain_rows(data, out.kind) and not job.negates
     cdef bint is_viewed = is_plain and is_plain_block(data, lane, out.kind) and not claim.filters
     cdef bint is_pointed_at = is_plain and lane.width > 1 and not is_viewed
@@ -169,7 +171,7 @@ cdef int apply_task(void* context, intp task, intp worker) noexcept nogil:
     block.ids, block.id_size, block.ids_go_on = claim.rows, 8, True
     block.is_narrow, block.upcoming = True, <uintptr_t>terms
     block.prefetches = out.n_rows * out.row_stride > CACHED_BYTES * (1 if lane.width > 1 else 4)
-    if job.is_sorted and job.keys.length * CACHE_LINE > out.n_rows * out.row_stride:
+    if job.owners.shift == 0 and job.keys.length * CACHE_LINE > out.n_rows * out.row_stride:
         block.prefetches = False  # they hit most lines, in sequence
     if out.n_rows * out.row_stride > L1_BYTES and not claim.filters:
         follow_terms(&stage.streams, job.source, lane)
@@ -187,41 +189,47 @@ cdef int apply_task(void* context, intp task, intp worker) noexcept nogil:
                 stage.pointers[i] = <char*>(<uintptr_t>data.data + row * data.row_stride)
         else:
             status |= stage_terms(job, Rows(claim.first, positions, claim.n), stage.values)
-        status |= add_block(job.sink.op, out.kind, terms, block)
+        status |= add_block(job.results.op, out.kind, terms, block)
     return status
 
 
-def reduce(Terms terms not None, Index index not None, bint is_sorted, Results results not None):
+cdef int reduce(const TermsView* terms, Owners owners, const Results* results) except -1:
     """Reduce plain terms into a C array of their work type or of int32, and return a status.
 
     The keys must be valid and private. A merge that is declined leaves the array as it was.
     """
     cdef Job job
-    job.source, job.keys, job.sink = &terms.view, &index.view, &results.view
-    cdef const Table* out = &job.sink.out
-    cdef intp n = job.keys.length, width = out.width
-    assert n == job.source.data.n_rows and job.keys.size == out.n_rows
+    job.source, job.keys, job.owners, job.results = terms, owners.keys, owners, results
+    cdef const Table* out = &job.results.out
+    cdef intp n = terms.length, width = out.width
+    assert n == (owners.order.size if owners.order else job.keys.length)
+    assert job.keys.size == out.n_rows
     assert width == job.source.data.width <= MAX_WIDTH and job.source.data.n_planes == 1
     assert out.n_rows == 1 or is_plain_block(out, Lane(0, 0, width), out.kind)
     assert has_plain_rows(out, out.kind)
     if out.kind != job.source.work:
-        assert out.kind == INT32 and (job.sink.merge or job.sink.op == SUM)
-    job.is_sorted, job.negates, job.verdict = is_sorted, job.sink.negate, OK
-    job.n_owners = count_owners(job.keys, is_sorted, width * out.item_size)
+        assert out.kind == INT32 and (job.results.merge or job.results.op == SUM)
+    job.negates, job.verdict = results.negate, OK
     job.piece_length = ceil_div(GRAIN, width)
-    cdef intp n_screens = 0, n_fills = 0 if job.sink.merge else ceil_div(out.n_rows * width, GRAIN)
+    cdef intp n_screens = 0, n_fills = 0 if job.results.merge else ceil_div(out.n_rows * width, GRAIN)
+    cdef intp n_counts
     cdef Slots scratch
-    if out.kind == FLOAT32 and job.sink.op == SUM:
-        n_screens = 1 + ceil_div(n, job.piece_length)
-        job.count_bits = bit_length(min(n // 4, 8 * job.keys.size) | 255)
-        _scratch = allocate_slots(&scratch, 1, <intp>(not is_sorted) << job.count_bits)
-        job.counts = <uint8_t*>scratch.data
-    cdef intp n_workers = workers_for(max(job.n_owners, (n_screens + n_fills) // 4))
+    if out.kind == FLOAT32 and job.results.op == SUM:
+        job.n_counters = 1 if owners.shift == UNSORTED else owners.n
+        n_screens = job.n_counters + ceil_div(n, job.piece_length)
+        job.counts = NULL
+        if owners.shift != 0 or owners.order:
+            job.count_shift = max(0, bit_length(job.keys.size) - bit_length(n // 2 | 1023))
+            assert owners.shift == UNSORTED or job.count_shift <= owners.shift
+            n_counts = (job.keys.size >> job.count_shift) + 1
+            _scratch = allocate_slots(&scratch, 1, n_counts)
+            job.counts = <uint8_t*>memset(scratch.data, 0, n_counts)
+    cdef intp n_workers = workers_for(max(owners.n, (n_screens + n_fills) // 4))
     with nogil:
         parallel_for(screen_task, &job, n_screens, n_workers)
         if job.verdict == OK:
             parallel_for(fill_task, &job, n_fills, n_workers)
-            if parallel_for(apply_task, &job, job.n_owners, job.n_owners):
+            if parallel_for(apply_task, &job, owners.n, n_workers):
                 job.negates, job.verdict = not job.negates, DECLINED
-                parallel_for(apply_task, &job, job.n_owners, job.n_owners)
+                parallel_for(apply_task, &job, owners.n, n_workers)
     return job.verdict

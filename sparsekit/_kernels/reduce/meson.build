@@ -1,4 +1,6 @@
 kernels += {
+  'reduce/cells': tiled,
+  'reduce/summary': [],
   'reduce/results': [],
   'reduce/totals': tiled,
   'reduce/direct': [],

@@ -1,36 +1,28 @@
 """What a reduction writes: totals that are divided, merged with a target and narrowed."""
 
-cimport cython
 cimport numpy as cnp
 from cython cimport floating
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memset
 
 from sparsekit._kernels.access.tables cimport (
     Lane,
     Rows,
     Table,
     address,
+    check_fit,
     describe,
     is_plain_block,
     load,
+    rows_after,
     store,
 )
 from sparsekit._kernels.access.terms cimport head_end, heads_of
-from sparsekit._kernels.reduce.reducers cimport (
-    MAX,
-    MIN,
-    PROD,
-    SUM,
-    Max,
-    Min,
-    Prod,
-    Sum,
-    identity,
-    op_t,
-    step,
-)
+from sparsekit._kernels.reduce cimport reducers
+from sparsekit._kernels.reduce.cells cimport merge_rows, start_rows
+from sparsekit._kernels.reduce.reducers cimport Max, Min, Sum, identity, op_t, step
+from sparsekit._kernels.reduce.summary cimport write_summary
 from sparsekit._kernels.runtime.common cimport (
     BLOCK,
     FLOAT32,
@@ -47,18 +39,8 @@ from sparsekit._kernels.runtime.common cimport (
 
 cnp.import_array()
 
-cdef dict REDUCTIONS = {
-    "sum": (SUM, BY_NOTHING),
-    "sub": (SUM, BY_NOTHING),
-    "mean": (SUM, BY_COUNT),
-    "sqrt_n": (SUM, BY_ROOT_OF_COUNT),
-    "prod": (PROD, BY_NOTHING),
-    "min": (MIN, BY_NOTHING),
-    "max": (MAX, BY_NOTHING),
-}
-
 cdef enum:
-    BATCH_ITEMS = 4 * MAX_WIDTH
+    BATCH_ITEMS = 2 * MAX_WIDTH
 
 cdef enum Action:
     FILL, ABSORB, SQUEEZE, MERGE
@@ -73,42 +55,42 @@ cdef struct Operands:
     Rows rows
 
 
-@cython.final
-@cython.no_gc
-cdef class Results:
-    """The array `out` as the destination of a reduction.
+cdef int describe_fold(
+    Results* results, cnp.ndarray out, Fold fold, cnp.ndarray divisors
+) except -1:
+    """`divisors` has a column per head, and stands in for the counts."""
+    memset(results, 0, sizeof(Results))
+    describe(out, &results.out)
+    assert cnp.PyArray_ISBEHAVED(out)
+    results.n_segments = results.out.n_rows
+    if fold == Fold.SUM or fold == Fold.DIFFERENCE:
+        results.op, results.negate = reducers.SUM, fold == Fold.DIFFERENCE
+    elif fold == Fold.MEAN or fold == Fold.SQRT_N:
+        results.op, results.divide = reducers.SUM, BY_COUNT if fold == Fold.MEAN else BY_ROOT_OF_COUNT
+    elif fold == Fold.MIN:
+        results.op = reducers.MIN
+    elif fold == Fold.MAX:
+        results.op = reducers.MAX
+    else:
+        raise ValueError(f"no kernel for the fold {fold}")
+    if divisors is not None:
+        describe(divisors, &results.divisors)
+        assert results.divisors.n_rows == results.out.n_rows
+        results.divide = BY_TABLE
+    return 0
 
-    Segment s goes to row `rows[s]`; these must be distinct and valid. With `merge` the totals are
-    combined with what `out` holds, and rows that get no term are not touched. `divisors` has a
-    column per head and stands in for the counts. `counts`, of float64, receives those. A dry run
-    only reports whether the results fit.
-    """
 
-    def __cinit__(
-        self, cnp.ndarray out not None, str reduction, cnp.ndarray rows=None, bint merge=False,
-        cnp.ndarray divisors=None, cnp.ndarray counts=None, bint dry_run=False,
-    ):
-        cdef ResultsView* sink = &self.view
-        self.owners = (out, rows, divisors, counts)
-        describe(out, &sink.out)
-        assert cnp.PyArray_ISBEHAVED(out)
-        sink.op, sink.divide = <tuple>REDUCTIONS[reduction]
-        sink.negate = reduction == "sub"
-        sink.merge = merge
-        sink.dry_run = dry_run
-        sink.n_segments = sink.out.n_rows
-        if rows is not None:
-            assert cnp.PyArray_ISCARRAY_RO(rows) and cnp.PyArray_ITEMSIZE(rows) == sizeof(intp)
-            sink.rows = <const intp*>cnp.PyArray_DATA(rows)
-            sink.n_segments = len(rows)
-        if divisors is not None:
-            describe(divisors, &sink.divisors)
-            assert sink.divisors.n_rows == sink.out.n_rows
-            sink.divide = BY_TABLE
-        if counts is not None:
-            assert cnp.PyArray_ISCARRAY(counts) and counts.nbytes == 8 * sink.n_segments
-            assert not merge
-            sink.counts = <double*>cnp.PyArray_DATA(counts)
+cdef void describe_summary(Results* results, const SummaryView* summary) noexcept:
+    memset(results, 0, sizeof(Results))
+    results.summary, results.out = summary, summary.outputs[0].table
+    results.n_segments = results.out.n_rows
+
+
+cdef int redirect(Results* results, cnp.ndarray rows) except -1:
+    """Send segment s to row `rows[s]`. These must be distinct and valid."""
+    assert cnp.PyArray_ISCARRAY_RO(rows) and cnp.PyArray_ITEMSIZE(rows) == sizeof(intp)
+    results.rows, results.n_segments = <const intp*>cnp.PyArray_DATA(rows), len(rows)
+    return 0
 
 
 cdef inline void merge_run(
@@ -125,7 +107,7 @@ cdef inline void merge_run(
             (<work_t*>items)[i] = step(op, totals[i], (<work_t*>items)[i])
 
 
-cdef inline void merge_rows(
+cdef inline void merge_into_rows(
     op_t* op, const Table* out, Lane lane, Rows rows, work_t* totals, bint is_narrow
 ) noexcept nogil:
     cdef char* first = address(out, lane, 0)
@@ -154,9 +136,9 @@ cdef intp act(op_t* op, Action action, work_t* totals, Operands operands) noexce
         for i in range(operands.n):
             totals[i] = step(op, totals[i], others[i])
     elif action == MERGE and operands.out.item_size < <intp>sizeof(work_t):
-        merge_rows(op, operands.out, operands.lane, operands.rows, totals, True)
+        merge_into_rows(op, operands.out, operands.lane, operands.rows, totals, True)
     elif action == MERGE:
-        merge_rows(op, operands.out, operands.lane, operands.rows, totals, False)
+        merge_into_rows(op, operands.out, operands.lane, operands.rows, totals, False)
     elif width == 1:
         for i in range(operands.n):
             touched = totals[i] != start
@@ -179,13 +161,12 @@ cdef intp act(op_t* op, Action action, work_t* totals, Operands operands) noexce
 
 
 cdef intp act_on_type(Op op, Action action, work_t* totals, Operands operands) noexcept nogil:
-    if op == SUM:
+    if op == reducers.SUM:
         return act(<Sum*>NULL, action, totals, operands)
-    if op == PROD:
-        return act(<Prod*>NULL, action, totals, operands)
-    if op == MIN:
+    if op == reducers.MIN:
         return act(<Min*>NULL, action, totals, operands)
-    return act(<Max*>NULL, action, totals, operands)
+    if op == reducers.MAX:
+        return act(<Max*>NULL, action, totals, operands)
 
 
 cdef inline Operands operands_of(void* totals, const void* others, intp n, intp width) noexcept nogil:
@@ -203,12 +184,24 @@ cdef intp act_on(Op op, Action action, Kind kind, Operands operands) noexcept no
     return act_on_type(op, action, <uint64_t*>operands.totals, operands)
 
 
-cdef void fill_identity(Op op, Kind kind, void* totals, intp n) noexcept nogil:
-    act_on(op, FILL, kind, operands_of(totals, NULL, n, 1))
+cdef void start_totals(
+    const Results* results, Kind kind, void* totals, intp n_rows, intp width
+) noexcept nogil:
+    if results.summary:
+        start_rows(&results.summary.cells, <int64_t*>totals, n_rows, width)
+    elif results.op == reducers.SUM:
+        memset(totals, 0, n_rows * width * work_size(kind))
+    else:
+        act_on(results.op, FILL, kind, operands_of(totals, NULL, n_rows * width, 1))
 
 
-cdef void absorb(Op op, Kind kind, void* totals, const void* others, intp n) noexcept nogil:
-    act_on(op, ABSORB, kind, operands_of(totals, others, n, 1))
+cdef void absorb_totals(
+    const Results* results, Kind kind, void* totals, const void* others, intp n_rows, intp width
+) noexcept nogil:
+    if results.summary:
+        merge_rows(&results.summary.cells, <int64_t*>totals, <int64_t*>others, n_rows, width)
+    else:
+        act_on(results.op, ABSORB, kind, operands_of(totals, others, n_rows * width, 1))
 
 
 cdef inline void negate_as(work_t* values, intp n) noexcept nogil:
@@ -232,19 +225,19 @@ cdef inline floating quotient(floating total, floating divisor) noexcept nogil:
 
 
 cdef void divide(
-    const ResultsView* sink, Lane lane, Rows rows, floating* totals, const double* counts
+    const Results* results, Lane lane, Rows rows, floating* totals, const double* counts
 ) noexcept nogil:
     cdef double buffer[BATCH_ITEMS]
     cdef const double* divisors = counts
-    cdef intp i, h, c, begin, end, head_width = sink.out.width
+    cdef intp i, h, c, begin, end, head_width = results.out.width
     cdef floating divisor
-    if sink.divide == BY_TABLE:
-        head_width //= sink.divisors.width
+    if results.divide == BY_TABLE:
+        head_width //= results.divisors.width
     cdef Lane heads = heads_of(lane, head_width)
-    if sink.divide == BY_TABLE:
-        load(&sink.divisors, heads, rows, FLOAT64, buffer)
+    if results.divide == BY_TABLE:
+        load(&results.divisors, heads, rows, FLOAT64, buffer)
         divisors = buffer
-    elif sink.divide == BY_ROOT_OF_COUNT:
+    elif results.divide == BY_ROOT_OF_COUNT:
         for i in range(rows.n):
             buffer[i] = sqrt(counts[i])
         divisors = buffer
@@ -264,65 +257,61 @@ cdef void divide(
 
 
 cdef int emit_batch(
-    const ResultsView* sink, Lane lane, Rows rows, Kind kind, void* totals, const double* counts
+    const Results* results, Lane lane, Rows rows, Kind kind, void* totals, const double* counts
 ) noexcept nogil:
     cdef intp numbers[BLOCK]
     cdef uint64_t held[BATCH_ITEMS]
-    cdef Table nowhere
     cdef intp i
-    if sink.counts and lane.plane == 0 == lane.column:
-        memcpy(sink.counts + rows.first, counts, rows.n * sizeof(double))
     # A plain target is merged with where it lies. Any other has its touched rows loaded and stored.
-    cdef Kind stored = FLOAT32 if kind == FLOAT64 and sink.out.kind == FLOAT32 else kind
-    cdef bint is_in_place = sink.merge and is_plain_block(&sink.out, lane, stored)
-    cdef bint squeezes = sink.merge and not is_in_place
+    cdef Kind stored = FLOAT32 if kind == FLOAT64 and results.out.kind == FLOAT32 else kind
+    cdef bint is_in_place = results.merge and is_plain_block(&results.out, lane, stored)
+    cdef bint squeezes = results.merge and not (is_in_place or results.summary)
     cdef Operands operands = operands_of(totals, NULL, rows.n, lane.width)
-    if sink.rows or squeezes:
+    if results.rows or squeezes:
         for i in range(rows.n):
             numbers[i] = rows.numbers[i] if rows.numbers else rows.first + i
         if squeezes:
             operands.segments = numbers
-            rows.n = act_on(sink.op, SQUEEZE, kind, operands)
-        if sink.rows:
+            rows.n = act_on(results.op, SQUEEZE, kind, operands)
+        if results.rows:
             for i in range(rows.n):
-                numbers[i] = sink.rows[numbers[i]]
+                numbers[i] = results.rows[numbers[i]]
         rows.numbers = numbers
+    if results.summary:
+        return write_summary(
+            results.summary, lane, rows, <int64_t*>totals, results.merge, results.dry_run
+        )
 
-    if sink.divide != BY_NOTHING:
+    if results.divide != BY_NOTHING:
         if kind == FLOAT32:
-            divide(sink, lane, rows, <float*>totals, counts)
+            divide(results, lane, rows, <float*>totals, counts)
         else:
-            divide(sink, lane, rows, <double*>totals, counts)
-    if sink.negate:
+            divide(results, lane, rows, <double*>totals, counts)
+    if results.negate:
         negate(kind, totals, rows.n * lane.width)
     if is_in_place:
-        operands.out, operands.lane, operands.rows = &sink.out, lane, rows
-        return act_on(sink.op, MERGE, kind, operands)
-    if sink.merge:
-        load(&sink.out, lane, rows, kind, held)
-        absorb(sink.op, kind, totals, held, rows.n * lane.width)
-    if not sink.dry_run:
-        return store(&sink.out, lane, rows, kind, totals)
-    nowhere = sink.out
-    nowhere.data = <char*>held
-    nowhere.row_stride = nowhere.column_stride = nowhere.item_size
-    return store(&nowhere, Lane(0, 0, 1), Rows(0, NULL, rows.n * lane.width), kind, totals)
+        operands.out, operands.lane, operands.rows = &results.out, lane, rows
+        return act_on(results.op, MERGE, kind, operands)
+    if results.merge:
+        load(&results.out, lane, rows, kind, held)
+        absorb_totals(results, kind, totals, held, rows.n, lane.width)
+    if results.dry_run:
+        return check_fit(&results.out, kind, totals, rows.n * lane.width)
+    return store(&results.out, lane, rows, kind, totals)
 
 
 cdef int emit(
-    const ResultsView* sink, Lane lane, Rows segments, Kind kind, void* totals, const double* counts
+    const Results* results, Lane lane, Rows segments, Kind kind, void* totals, const double* counts
 ) noexcept nogil:
     """Finish and write the totals of `segments`, which are used up in the process."""
     cdef intp left = segments.n, batch = min(<intp>BLOCK, BATCH_ITEMS // lane.width)
     cdef int status = OK
     while left:
         segments.n = min(batch, left)
-        status |= emit_batch(sink, lane, segments, kind, totals, counts)
+        status |= emit_batch(results, lane, segments, kind, totals, counts)
         left -= segments.n
-        segments.first += segments.n
-        if segments.numbers:
-            segments.numbers += segments.n
+        segments = rows_after(segments)
         if counts:
             counts += segments.n
-        totals = <char*>totals + segments.n * lane.width * work_size(kind)
+        totals = <char*>totals + segments.n * bytes_per_row(results, kind, lane.width)
     return status

@@ -10,13 +10,12 @@ from libc.stdint cimport int64_t, uint16_t, uint64_t, uintptr_t
 from sparsekit._kernels.access.floats cimport Bfloat, Half, from_bfloat, widen_halves
 from sparsekit._kernels.access.terms cimport ROWS_AHEAD, head_end, heads_of
 from sparsekit._kernels.reduce.reducers cimport (
+    MAX,
     MAX_CHAIN,
     MIN,
-    PROD,
     SUM,
     Max,
     Min,
-    Prod,
     Sum,
     identity,
     op_t,
@@ -274,12 +273,9 @@ cdef inline void fold_with(op_t* op, const Batch* batch, work_t* out) noexcept n
 cdef void fold_as(Op op, const Batch* batch, work_t* out) noexcept nogil:
     if op == SUM:
         fold_with(<Sum*>NULL, batch, out)
-    elif op == PROD:
-        if work_t is not float:  # products are never computed in float32
-            fold_with(<Prod*>NULL, batch, out)
     elif op == MIN:
         fold_with(<Min*>NULL, batch, out)
-    else:
+    elif op == MAX:
         fold_with(<Max*>NULL, batch, out)
 
 

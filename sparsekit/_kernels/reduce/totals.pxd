@@ -19,7 +19,6 @@ cdef struct Block:
     bint prefetches
     const char** pointers  # NULL, or where the rows are if they are not in sequence
     const char* weights  # NULL, or one for each of those rows
-    const char* references  # NULL, or one per total, for a single column that is to be transformed
     intp first  # the position of the first term
     uintptr_t upcoming  # rows in sequence that are read soon, and are prefetched one per term
     intp upcoming_stride

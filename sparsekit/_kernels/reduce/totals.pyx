@@ -4,8 +4,8 @@ from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
 
 from sparsekit._kernels.access.claims cimport KEYS_AHEAD
 from sparsekit._kernels.access.index cimport id_t, read_once
-from sparsekit._kernels.access.terms cimport ROWS_AHEAD, matches, squared_deviation
-from sparsekit._kernels.reduce.reducers cimport MIN, PROD, SUM, Max, Min, Op, Prod, Sum, step
+from sparsekit._kernels.access.terms cimport ROWS_AHEAD
+from sparsekit._kernels.reduce.reducers cimport MAX, MIN, SUM, Max, Min, Op, Sum, step
 from sparsekit._kernels.runtime.columns cimport (
     AnyColumns,
     Columns1,
@@ -58,7 +58,6 @@ ctypedef struct NarrowSum:  # of 32-bit terms into totals of their own type
 ctypedef fused adder_t:
     Sum
     NarrowSum
-    Prod
     Min
     Max
 
@@ -66,13 +65,10 @@ ctypedef struct Plain:
     char unused
 ctypedef struct Counted:
     char unused
-ctypedef struct Transformed:  # sums take squared deviations, and minima the positions of matches
-    char unused
 
 ctypedef fused extra_t:
     Plain
     Counted
-    Transformed
 
 
 cdef inline int32_t add_term(adder_t* op, char* totals, intp at, number_t term) noexcept nogil:
@@ -100,18 +96,13 @@ cdef inline bint is_nan(number_t term) noexcept nogil:
 cdef inline int32_t add_item(
     adder_t* op, extra_t* extra, uint64_t row, const number_t* terms, const Block* block, intp i
 ) noexcept nogil:
-    cdef const number_t* references = <const number_t*>block.references
     cdef int32_t wraps = 0
-    if (adder_t is Min or adder_t is Max) and extra_t is Plain and is_nan(terms[i]):
+    if (adder_t is Min or adder_t is Max) and is_nan(terms[i]):
         (<number_t*>block.totals)[row] = terms[i]  # a branch costs less than `step`'s choice
-    elif extra_t is not Transformed or number_t is int32_t:
+    else:
         wraps = add_term(op, block.totals, row, terms[i])
         if extra_t is Counted:
             block.counts[row] += 1
-    elif adder_t is Sum:
-        add_term(op, block.totals, row, squared_deviation(terms[i], references[row]))
-    elif sk_unlikely(matches(terms[i], references[row])):
-        add_term(op, block.totals, row, <number_t>(block.first + i))
     return wraps
 
 
@@ -147,9 +138,7 @@ cdef inline int add_chunk(
     adder_t* op, const id_t* ids, const number_t* terms, Block block, intp first, intp stop,
     bint prefetches,
 ) noexcept nogil:
-    if (adder_t is Sum or adder_t is Min) and sizeof(number_t) == 8 and block.references:
-        return add_items(op, <Transformed*>NULL, ids, terms, block, first, stop, prefetches)
-    if block.counts:
+    if adder_t is Sum and block.counts:
         return add_items(op, <Counted*>NULL, ids, terms, block, first, stop, prefetches)
     return add_items(op, <Plain*>NULL, ids, terms, block, first, stop, prefetches)
 
@@ -180,9 +169,12 @@ cdef inline int32_t add_tile(
     cdef int32_t wraps = 0
     cdef intp c
     for c in range(<intp>sizeof(tile_t)):  # read first, or the compiler must assume an overlap
-        held[c] = terms[c] * weight if adder_t is Sum else terms[c]
+        held[c] = terms[c]
     for c in range(<intp>sizeof(tile_t)):
-        wraps |= add_term(op, totals, at + c, held[c])
+        if adder_t is Sum and number_t is float:  # in float64 the product cannot overflow
+            (<double*>totals)[at + c] += <double>held[c] * <double>weight
+        else:
+            wraps |= add_term(op, totals, at + c, held[c] * weight if adder_t is Sum else held[c])
     return wraps
 
 
@@ -267,16 +259,15 @@ cdef int add_by_width(adder_t* op, const number_t* terms, Block block) noexcept 
 
 
 cdef int add_by_op(Op op, const number_t* terms, Block block) noexcept nogil:
-    if number_t is float or number_t is int32_t:  # their products are computed in float64
+    if number_t is float or number_t is int32_t:
         if op == SUM and block.is_narrow:
             return add_by_width(<NarrowSum*>NULL, terms, block)
-    elif op == PROD:
-        return add_by_width(<Prod*>NULL, terms, block)
     if op == SUM:
         return add_by_width(<Sum*>NULL, terms, block)
     if op == MIN:
         return add_by_width(<Min*>NULL, terms, block)
-    return add_by_width(<Max*>NULL, terms, block)
+    if op == MAX:
+        return add_by_width(<Max*>NULL, terms, block)
 
 
 cdef int add_block(Op op, Kind work, const char* terms, Block block) noexcept nogil:

@@ -1,0 +1,375 @@
+"""The one reduction behind segments, bags, scatter, merged repeats and matrix products."""
+
+cimport cython
+from libc.stdint cimport INT32_MAX
+
+import numpy as np
+
+from sparsekit._engine cimport layout, plan
+from sparsekit._engine.indexes cimport Owned, own_rows, secured
+from sparsekit._engine.moving cimport has_plain_items
+from sparsekit._engine.plan cimport BLANK, FRESH, TARGET, Problem, Strategy
+from sparsekit._kernels.access.claims cimport find_owners
+from sparsekit._kernels.access.tables cimport count_lanes, kind_of
+from sparsekit._kernels.access.terms cimport TermsView, describe_terms, describe_transform
+from sparsekit._kernels.order.partition cimport Partition
+from sparsekit._kernels.reduce cimport direct, grouped, immediate
+from sparsekit._kernels.reduce.reducers cimport SUM as ADDS, work_kind
+from sparsekit._kernels.reduce.results cimport (
+    Fold,
+    Results,
+    bytes_per_row,
+    describe_fold,
+    describe_summary,
+    redirect,
+)
+from sparsekit._kernels.runtime.common cimport (
+    BAD_INDEX,
+    BOOL,
+    DECLINED,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    MAX_WIDTH,
+    OK,
+    OVERFLOW,
+    Kind,
+    intp,
+)
+
+from sparsekit._core import dtypes
+from sparsekit._core.errors import raise_bad_index, raise_overflow
+from sparsekit._engine import entrywise, indexes, moving
+from sparsekit._engine.layout import as_real, ones
+from sparsekit._engine.reductions import BY_NAME, SUM
+from sparsekit._kernels.reduce.cells import State
+
+cnp.import_array()
+
+
+cdef cnp.dtype result_dtype(reduction, cnp.dtype source, str name):
+    known = (<dict>reduction.result_dtypes).get(source)
+    return reduction.result_dtype(source, None, name) if known is None else known
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(4)
+cdef class Call:
+    """Reduce `data[rows] * weights` into the table `out`, or into those of a summary.
+
+    `Terms` describes the transforms. `divisors` has a column per head, and stands in for a mean's
+    counts. A failure leaves a TARGET as it was.
+    """
+
+    cdef cnp.ndarray allocate(self, tuple shape, cnp.dtype dtype, Groups groups):
+        """Return a new result of any shape that has the size of the table, and reduce into it."""
+        cdef cnp.ndarray out
+        if plan.starts_blank(groups.length, groups.size):
+            out = layout.filled(shape, self.reduction.empty_value(dtype, groups.length))
+            self.start = BLANK
+        else:
+            out = layout.empty(shape, dtype)
+        self.out = layout.like_table(out, self.data, groups.size)
+        return out
+
+    cdef int run(self, Groups groups) except -1:
+        if not cnp.PyArray_SIZE(self.out):
+            groups.check()
+            if self.rows is not None:
+                indexes.check(self.rows)
+            return 0
+        if self.summary is None and cnp.PyArray_ISCOMPLEX(self.out):
+            return run_complex(self, groups)
+        if self.summary is None and cnp.PyArray_NDIM(self.data) > 1 and self.weights is None:
+            if self.rows is None and layout.reads_across(self.data):
+                self.data, self.out = layout.turned(self.data), layout.turned(self.out)
+                self.references = layout.turned(self.references)
+        cdef int status = run_real(self, groups)
+        if status & BAD_INDEX:
+            raise_bad_index(self.rows, groups.ids())
+        if status & OVERFLOW:
+            raise_overflow(self.out.descr)
+        return 0
+
+
+cdef Call new_call(reduction, cnp.ndarray data, Index rows, cnp.ndarray weights):
+    cdef Call call = Call.__new__(Call)
+    call.reduction, call.data, call.rows, call.weights = reduction, data, rows, weights
+    if type(reduction) is str:
+        call.reduction = BY_NAME[reduction]
+    return call
+
+
+cdef summarise_alone(Call call, state):
+    """Give a call whose reduction is no fold a summary."""
+    work = dtypes.wide_dtype(dtypes.work_dtype(call.data.descr, call.out.descr))
+    call.summary = Summary(work)
+    empty = call.reduction.empty_value(call.out.descr).reshape(1)
+    call.summary.fill(call.out, call.summary.keep(state), call.reduction.readout, empty)
+
+
+cdef Kind describe_results(Results* results, Call call) except *:
+    """Return the type in which the terms are reduced."""
+    cdef Fold fold = Fold.NONE if call.summary is not None else <Fold><int>call.reduction.fold
+    if fold == Fold.NONE:
+        if call.summary is None:
+            summarise_alone(call, call.reduction.state)
+        describe_summary(results, &call.summary.view)
+        results.merge = call.start == TARGET
+        return call.summary.view.cells.work
+    describe_fold(results, call.out, fold, call.divisors)
+    results.merge = call.start == TARGET or call.start == BLANK and not results.divide
+    if call.divisors is not None and not dtypes.fits_float32(call.divisors):
+        return FLOAT64
+    return work_kind(kind_of(call.data.descr), results.out.kind)
+
+
+cdef Problem describe_problem(Call call, const TermsView* terms, const Results* results) noexcept:
+    cdef Problem problem
+    cdef Kind kind = results.out.kind
+    cdef bint is_plain = call.rows is None and call.weights is None and call.transform is None
+    cdef bint adds = results.summary == NULL and results.op == ADDS
+    problem.length, problem.size = terms.length, results.n_segments
+    problem.width, problem.n_lanes = terms.data.width, count_lanes(&terms.data)
+    problem.row_bytes = problem.width * terms.data.item_size
+    problem.totals_per_row = bytes_per_row(results, FLOAT64, problem.width) // 8
+    problem.start, problem.merges = call.start, results.merge
+    problem.is_gathered = terms.data.n_rows != terms.length
+    problem.can_carry = is_plain and problem.n_lanes == 1
+    if results.summary:
+        problem.can_carry &= not call.summary.needs_positions
+    problem.can_relabel = call.start != FRESH
+    problem.is_int32, problem.is_screened = kind == INT32, adds and kind == FLOAT32
+    problem.can_be_immediate = (
+        is_plain and not (results.summary or results.divide) and problem.n_lanes == 1
+        and cnp.PyArray_IS_C_CONTIGUOUS(call.out)
+        and (kind == terms.work or kind == INT32 and terms.work == INT64 and (adds or results.merge))
+        # Each addition would round at the size of the target, and lose small terms.
+        and not (adds and kind >= FLOAT32 and call.start == TARGET)
+    )
+    return problem
+
+
+cdef int run_real(Call call, Groups groups) except -1:
+    cdef Results results
+    cdef TermsView terms
+    cdef Kind work = describe_results(&results, call)
+    describe_terms(&terms, call.data, work, call.rows, call.weights)
+    cdef Problem problem = describe_problem(call, &terms, &results)
+    cdef Strategy strategy = plan.choose(&problem, groups)
+
+    if strategy == Strategy.IMMEDIATE:
+        if run_immediate(call, groups.ids(), work, &results) != DECLINED:
+            return OK
+        problem.can_be_immediate = False
+        strategy = plan.choose(&problem, groups)
+    if call.transform is not None and strategy in (Strategy.RELABELLED, Strategy.PARTITIONED):
+        evaluate_terms(call, groups, work)  # the references go by the present numbering
+    cells = None  # owns the rows of `results`
+    if strategy == Strategy.RELABELLED:
+        cells, groups = groups.used()
+        redirect(&results, cells)
+        problem.size, problem.can_relabel, problem.can_be_immediate = groups.size, False, False
+        results.merge = problem.merges = call.start == TARGET
+        strategy = plan.choose(&problem, groups)
+
+    cdef intp n_pieces = 1
+    if strategy == Strategy.DIRECT:
+        n_pieces = plan.count_pieces(&problem)
+        if plan.spreads_pieces(&problem, n_pieces):
+            strategy = Strategy.PARTITIONED
+    cdef Call ordered = call
+    places = None
+    if strategy == Strategy.DIRECT:
+        places = groups.ids()
+    elif strategy == Strategy.PARTITIONED:
+        places, ordered = in_bucket_order(call, groups, &problem, &results, &work)
+    else:
+        places, ordered = in_segment_order(call, groups)
+        if results.merge and cells is None and call.transform is None and 2 * groups.size > groups.length:
+            cells, places = without_empty(places)
+            redirect(&results, cells)
+    describe_terms(&terms, ordered.data, work, ordered.rows, ordered.weights)
+    describe_transform(
+        &terms, call.transform, call.references, strategy == Strategy.DIRECT and groups.may_drop()
+    )
+
+    # Extremes saturate where a segment is empty, and nothing else of theirs can fail to fit.
+    cdef int faults = BAD_INDEX | (OVERFLOW if results.summary or results.op == ADDS else OK)
+    cdef int status = OK
+    if call.start == TARGET and faults & OVERFLOW and BOOL < results.out.kind < INT64:
+        results.dry_run = True
+        status = run_kernel(strategy, &terms, places, &results, n_pieces)
+        results.dry_run = False
+    return (status or run_kernel(strategy, &terms, places, &results, n_pieces)) & faults
+
+
+cdef int run_kernel(
+    Strategy strategy, const TermsView* terms, places, const Results* results, intp n_pieces
+) except -1:
+    if strategy == Strategy.DIRECT:
+        return direct.reduce(terms, &(<Index?>places).view, results, n_pieces)
+    if strategy == Strategy.PARTITIONED:
+        return direct.reduce_buckets(terms, places, results, n_pieces)
+    assert strategy == Strategy.GROUPED
+    return grouped.reduce(terms, places, results)
+
+
+cdef int run_immediate(Call call, Index index, Kind work, const Results* results) except -1:
+    cdef TermsView terms
+    cdef intp row_bytes = results.out.width * results.out.item_size
+    cdef Owned owned = secured(index)
+    data = own_rows(owned, call.data, row_bytes)
+    describe_terms(&terms, data, work, None, None)
+    return immediate.reduce(
+        &terms, find_owners(owned.index, owned.shift, owned.order, row_bytes), results
+    )
+
+
+cdef evaluate_terms(Call call, Groups groups, Kind work):
+    """Replace the call's terms with a table that holds their values."""
+    dtype = np.dtype("f4" if work == FLOAT32 else "f8" if work == FLOAT64 else "i8")
+    if call.transform is None:
+        call.data = entrywise.weigh(call.data, call.weights, dtype, call.rows)
+    else:
+        call.data = entrywise.transform(
+            call.transform, call.data, call.references, groups, dtype, call.rows, call.weights
+        )
+    call.rows = call.weights = call.transform = call.references = None
+
+
+cdef tuple in_bucket_order(
+    Call call, Groups groups, const Problem* problem, const Results* results, Kind* work
+):
+    """Return a partition of the ids, and a call whose terms are in the order of its entries."""
+    cdef Index index = groups.ids()
+    cdef intp n_buckets = plan.count_buckets(problem)
+    cdef bint is_column = problem.width == 1 and results.summary == NULL
+    if is_column and call.weights is not None and work[0] == FLOAT32 and results.op == ADDS:
+        work[0] = FLOAT64  # as the direct loop takes it
+    if call.transform is not None or is_column and not problem.can_carry:
+        groups.check()
+        evaluate_terms(call, groups, work[0])
+    elif not problem.can_carry or problem.row_bytes > 64:
+        partition = indexes.split(index, None, n_buckets)
+        return partition, reordered(call, partition.payload, None)
+    data = call.data if cnp.PyArray_NDIM(call.data) < 3 else call.data[0]
+    data = data if has_plain_items(data) else np.ascontiguousarray(data)
+    partition = indexes.split(index, data, n_buckets)
+    return partition, new_call(None, partition.payload, None, None)
+
+
+cdef Call reordered(Call call, order, Index rows):
+    """Return a call whose terms are in this order. `rows` may be in that order already."""
+    if call.rows is None:
+        rows = Index(order, (call.data.shape[cnp.PyArray_NDIM(call.data) == 3],))
+    elif rows is None:
+        rows = Index(indexes.permute(call.rows.columns, order), call.rows.limits)
+    weights = call.weights
+    if weights is not None:
+        weights = weights.take(order, 1) if weights.ndim == 3 else moving.take_rows(weights, order)
+    return new_call(None, call.data, rows, weights)
+
+
+cdef tuple in_segment_order(Call call, Groups groups):
+    """Return the segments' offsets, and a call whose terms are in the order of the segments."""
+    cdef Index rows = call.rows
+    weights = call.weights
+    if rows is not None and not (groups.is_kept or groups.is_sorted()):
+        # Up to eight bytes can travel with the ids, which saves fetching them at random afterwards.
+        if weights is None and indexes.can_carry(rows.columns):
+            offsets, numbers = indexes.group(groups.ids(), rows.columns)
+            return offsets, new_call(None, call.data, Index(numbers, rows.limits), None)
+        if weights is not None and weights[:1].nbytes == 4 == weights.itemsize:
+            if rows.view.size <= INT32_MAX:
+                pairs = layout.empty((rows.view.length, 2), dtypes.INT32)
+                indexes.flatten(rows, pairs[:, 0])
+                moving.copy_into(pairs.view(weights.dtype)[:, 1], weights.reshape(-1))
+                offsets, packed = indexes.group(groups.ids(), pairs.view(np.int64)[:, 0])
+                rows = Index(packed.view(np.int32)[::2], rows.limits)
+                return offsets, new_call(None, call.data, rows, packed.view(weights.dtype)[1::2])
+    offsets, order = groups.layout()
+    if order is None:
+        return offsets, call
+    return offsets, reordered(call, order, None if rows is None else groups.permuted(rows))
+
+
+cdef tuple without_empty(offsets):
+    """Return the segments that have terms, and their offsets."""
+    keep = np.ones(len(offsets), bool)
+    np.not_equal(offsets[1:], offsets[:-1], out=keep[:-1])
+    segments, offsets = moving.compress(keep, [None, offsets])
+    return segments[:-1], offsets
+
+
+cdef int run_complex(Call call, Groups groups) except -1:
+    """Reduce complex numbers as their real and imaginary parts."""
+    out, data, weights = <object>call.out, <object>call.data, <object>call.weights
+    if weights is not None and weights.dtype.kind == "c":
+        total = reduce(SUM, data, groups, dtypes.COMPLEX128, call.rows, weights.real)
+        turned = reduce(SUM, data, groups, dtypes.COMPLEX128, call.rows, weights.imag)
+        with np.errstate(all="ignore"):
+            total.real -= turned.imag
+            total.imag += turned.real
+            if call.divisors is not None:
+                divisors = call.divisors.reshape(len(total), -1, 1)
+                total = total.reshape(*divisors.shape[:2], -1)
+                total = np.where(divisors == 0, 0, total / divisors)
+            out[...] = total.reshape(out.shape)
+        return 0
+    if call.reduction.state == State.PRODUCT:
+        call.out, call.data = as_real(out), as_real(data.astype(np.result_type(data, 1j), copy=False))
+        summarise_alone(call, State.COMPLEX_PRODUCT)
+        if call.start == FRESH:  # the empty product is not 1 in both parts
+            out[...], call.start = 1, BLANK
+        call.start = TARGET
+    elif data.dtype.kind == "c":
+        call.out, call.data = as_real(out), as_real(data)
+    else:
+        if call.start == FRESH:
+            out.imag = 0
+        call.out = out.real
+    return call.run(groups)
+
+
+def reduce_into(
+    out, reduction, data, Groups groups not None, Index rows=None, weights=None, *, divisors=None,
+    transform=None, references=None, bint merge=False,
+):
+    """Make a `Call`. With `merge`, `out` is a target to combine with."""
+    cdef Call call = new_call(reduction, data, rows, weights)
+    call.out, call.start = out, TARGET if merge else FRESH
+    call.divisors, call.transform, call.references = divisors, transform, references
+    call.run(groups)
+
+
+def reduce(
+    reduction, data, Groups groups not None, dtype, Index rows=None, weights=None, *,
+    divisors=None, transform=None, references=None,
+):
+    """Like `reduce_into`, for a new table of `dtype`."""
+    cdef Call call = new_call(reduction, data, rows, weights)
+    out = call.allocate(layout.with_rows(data, groups.size), dtype, groups)
+    call.divisors, call.transform, call.references = divisors, transform, references
+    call.run(groups)
+    return out
+
+
+def run_summary(Summary summary not None, out, data, Groups groups not None, weights, bint is_blank):
+    """Fill the tables of a summary, of which `out` is the first."""
+    cdef Call call = new_call(None, data, None, weights)
+    call.summary, call.out, call.start = summary, out, BLANK if is_blank else FRESH
+    call.run(groups)
+
+
+def starts_blank(Groups groups not None):
+    return plan.starts_blank(groups.length, groups.size)
+
+
+def count(Groups groups not None):
+    counts = groups.known_counts()
+    if counts is None:
+        return reduce(SUM, ones((groups.length,), dtypes.INT64), groups, dtypes.INT64)
+    return counts

@@ -1,0 +1,23 @@
+import enum
+
+from sparsekit._core.typing import Array
+from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.access.terms import Terms
+
+class Running(enum.IntEnum):
+    SUM = ...
+    PRODUCT = ...
+    COMPLEX_PRODUCT = ...
+    PRODUCT_BEFORE = ...
+    MIN = ...
+    MAX = ...
+
+def evaluate(
+    terms: Terms,
+    index: Index,
+    out: Array,
+    running: Running,
+    n_pieces: int,
+    skips: bool,
+    has_nat: bool,
+) -> int: ...
