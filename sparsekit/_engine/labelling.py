@@ -1,15 +1,16 @@
 """Number the distinct keys of a column, or the distinct rows of several, in sorted order."""
 
 import itertools
+import math
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsekit._core.dtypes import FLOAT64, INT64, UINT64, index_dtype, is_number, native
-from sparsekit._core.typing import Array, DType
+from sparsekit._core.dtypes import FLOAT64, UINT64, index_dtype, is_number, native
+from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._engine import indexes, moving
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.labels import alphabet, counting, hashing
@@ -23,55 +24,84 @@ _MAX_ATTEMPTS = 64
 _SIGN, _MISSING = np.int64(-(2**63)), 2**63 - 1
 
 
-class Labels(NamedTuple):
-    """Private ids, with -1 for a missing key, and the key of each id."""
+class Column(NamedTuple):
+    """One or more keys as `codes` that sort as they do. A code outside the `span` is missing.
 
-    ids: Array
-    keys: Array
-    has_dropped: bool
+    Labels are codes that are private, from 0 or else -1, and all in use.
+    """
+
+    codes: Array
+    span: range
+    keys_at: Callable[[Any], list[Array]]  # takes places in the span; for labels, None is all
+    are_labels: bool = False
+    has_missing: bool = True
 
 
-def label(keys: Array, name: str) -> Labels:
-    """Label a 1-D array of keys."""
-    kind = keys.dtype.kind
+def coded(codes: Array, keys: Array) -> Column:
+    """Return the column of `keys[codes]` for sorted keys. The code -1 is missing."""
+    return Column(codes, range(len(keys)), lambda places: [moving.take_rows(keys, places)])
+
+
+def column_of(keys: Array, name: str) -> Column:
+    """Read 1-D keys. Whole numbers in a short range serve as codes, and the rest are hashed."""
+    kind, dtype = keys.dtype.kind, native(keys.dtype)
     if kind in "OSTU":
-        return _label_texts(keys, name)
-    if kind == "c" or not (kind in "mM" or is_number(keys.dtype)):
+        ids, distinct, has_missing = _label_texts(keys, name)
+    elif kind == "c" or not (kind in "mM" or is_number(dtype)):
         raise TypeError(
             f"{name} has dtype {keys.dtype}; expected keys that can be ordered: bools, integers, "
             "floats of up to 64 bits, dates, durations, strings or objects"
         )
-    span = counting.span(keys, _longest_span(len(keys))) if kind in "biumM" else None
-    labels = _label_by_hashing(keys) if span is None else _label_by_counting(keys, span)
-    return labels._replace(keys=_values_of(labels.keys, native(keys.dtype)))
+    elif kind in "biumM" and (span := counting.span(keys, _most_cells(keys))) is not None:
+        low = np.int64(span.start)
+        return Column(keys, span, lambda places: [_values_of(places + low, dtype)])
+    else:
+        ids, ordinals, has_missing = _label_numbers(keys, None if kind in "biu" else _MISSING)
+        distinct = _values_of(ordinals, dtype)
+    return coded(ids, distinct)._replace(are_labels=True, has_missing=has_missing)
 
 
-def label_codes(codes: Array, size: int) -> Labels:
-    """Label integers below `size`, among which -1 is missing."""
-    if size <= _longest_span(len(codes)):
-        return _label_by_counting(codes, range(size))
-    return _label_by_hashing(codes, missing=-1)
+def label(columns: list[Column]) -> Column:
+    """Return labels for the distinct rows of the columns."""
+    if math.prod(_shape_of(columns)) > _most_cells(columns[0].codes):
+        columns = [column if column.are_labels else _merge([column]) for column in columns]
+    while len(columns) > 1 or not columns[0].are_labels:
+        n = len(columns)
+        while n > 2 and not indexes.fits_one_key(_shape_of(columns[:n])):
+            n -= 1
+        columns = [_merge(columns[:n]), *columns[n:]]
+    return columns[0]
 
 
-def combine(columns: Sequence[Labels]) -> tuple[Labels, list[Array]]:
-    """Label the rows of labelled columns, and return with that each column's key per label."""
-    joint, keys, rest = columns[0], [columns[0].keys], list(columns[1:])
-    while rest:
-        parts = [joint, rest.pop(0)]
-        while rest and indexes.fits_one_key(tuple([len(part.keys) for part in (*parts, rest[0])])):
-            parts.append(rest.pop(0))
-        shape = tuple([len(part.keys) for part in parts])
-        cells = Index(tuple([part.ids for part in parts]), shape, any(p.has_dropped for p in parts))
-        joint = label_codes(indexes.flatten(cells), cells.size)
-        earlier, *later = indexes.unflatten(Index(joint.keys, (cells.size,)), shape)[0]
-        keys = [moving.take_rows(column, earlier) for column in keys]
-        keys += map(moving.take_rows, [part.keys for part in parts[1:]], later)
-    return joint, keys
+def _shape_of(columns: list[Column]) -> Shape:
+    return tuple([len(column.span) for column in columns])
 
 
-def _longest_span(n_keys: int) -> int:
-    """Return the range up to which a flag and a number per possible key beat a hash table."""
-    return n_keys + 4096
+def _most_cells(keys: Array) -> int:
+    """Return up to how many possible keys a flag and a number for each beat a hash table."""
+    return 2 * len(keys) + 4096
+
+
+def _merge(columns: list[Column]) -> Column:
+    """Label the cells in use, in the grid that has an axis for each column."""
+    shape, (codes, spans, readers, *_) = _shape_of(columns), map(list, zip(*columns, strict=True))
+    size = math.prod(shape)
+    ids = empty(len(codes[0]), index_dtype(size))
+    if len(columns) > 1 and size > _most_cells(ids):
+        counting.mark(codes, spans, ids, None)
+        ids, cells, has_missing = _label_numbers(ids, -1)
+    else:
+        is_used = zeros(1 + size, bool)
+        has_missing = counting.mark(codes, spans, ids, is_used)
+        (cells,) = moving.compress(is_used[1:], [None])
+        if len(cells) < size:
+            _renumber(ids, size, cells, np.arange(len(cells), dtype=ids.dtype))
+
+    def keys_at(places: Array | None) -> list[Array]:
+        coords, _ = indexes.unflatten(Index(moving.take_rows(cells, places), (size,)), shape)
+        return [keys for read, axis in zip(readers, coords, strict=True) for keys in read(axis)]
+
+    return Column(ids, range(len(cells)), keys_at, True, has_missing)
 
 
 def _values_of(ordinals: Array, dtype: DType) -> Array:
@@ -91,15 +121,6 @@ def _renumber(ids: Array, n_slots: int, slots: Array, numbers: Array) -> None:
     table[0] = -1
     moving.put(table[1:], Index(slots, (n_slots,)), numbers.astype(ids.dtype, copy=False), True)
     counting.renumber(ids, table)
-
-
-def _label_by_counting(keys: Array, span: range) -> Labels:
-    ids, is_used = empty(keys.shape, index_dtype(len(span))), zeros(1 + len(span), bool)
-    counting.mark(keys, span.start, ids, is_used.view(np.uint8))
-    (used,) = moving.compress(is_used[1:], [None])
-    if len(used) < len(span):
-        _renumber(ids, len(span), used, np.arange(len(used), dtype=ids.dtype))
-    return Labels(ids, np.add(used, span.start, dtype=INT64), bool(is_used[0]))
 
 
 def _cleared(n_slots: int) -> Array:
@@ -136,21 +157,22 @@ def _hash(keys: Array) -> tuple[Array, int, Array, Array]:
     raise RuntimeError("the keys kept changing while they were read")
 
 
-def _label_by_hashing(keys: Array, missing: int | None = None) -> Labels:
+def _label_numbers(keys: Array, missing: int | None) -> tuple[Array, Array, bool]:
+    """Return labels, their ordinals, and whether any key has the `missing` ordinal."""
     ids, n_slots, slots, ordinals = _hash(keys)
     order = selection.order_of(ordinals)
     ordinals, numbers = moving.take_rows(ordinals, order), np.arange(len(order), dtype=ids.dtype)
-    missing = missing if keys.dtype.kind in "biu" else _MISSING
     if ordinals[:1].tolist() == [missing]:
         ordinals = ordinals[1:]
         numbers -= 1
     elif ordinals[-1:].tolist() == [missing]:
         ordinals, numbers[-1] = ordinals[:-1], -1
     _renumber(ids, n_slots, moving.take_rows(slots, order), numbers)
-    return Labels(ids, ordinals, len(ordinals) < len(order))
+    return ids, ordinals, len(ordinals) < len(order)
 
 
-def _label_texts(keys: Array, name: str) -> Labels:
+def _label_texts(keys: Array, name: str) -> tuple[Array, Array, bool]:
+    """Return labels, their keys, and whether any key is missing."""
     if keys.dtype.kind == "O" and not getattr(sys, "_is_gil_enabled", lambda: True)():
         keys = keys.copy()  # nothing else would keep the objects alive while the workers read them
     keys = keys.astype(native(keys.dtype), copy=False)
@@ -170,7 +192,7 @@ def _label_texts(keys: Array, name: str) -> Labels:
             "expected ones that can be hashed, and ordered among themselves"
         ) from error
     _renumber(ids, n_slots, moving.take_rows(slots, order), numbers)
-    return Labels(ids, distinct, bool(numbers.min(initial=0) < 0))
+    return ids, distinct, bool(numbers.min(initial=0) < 0)
 
 
 def _is_missing(key: Any) -> bool:

@@ -10,9 +10,8 @@ import numpy as np
 from sparsekit._core.arguments import MAX_LENGTH, as_array, as_sequence, check_shape
 from sparsekit._core.dtypes import FLOAT64, INT64, UINT64, index_dtype, promote
 from sparsekit._core.typing import Array, Shape
-from sparsekit._engine import labelling
 from sparsekit._engine.groups import Groups
-from sparsekit._engine.labelling import Labels
+from sparsekit._engine.labelling import coded, column_of, label
 from sparsekit._engine.ranking import check_ordered
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.labels import bins
@@ -55,22 +54,18 @@ def _read_key(given: Any, name: str) -> tuple[Array, Array | None]:
     return keys, None
 
 
-def _label(keys: Array, categories: Array | None, name: str) -> Labels:
-    if categories is None:
-        return labelling.label(keys.reshape(-1), name)
-    labels = labelling.label_codes(keys, len(categories))
-    return labels._replace(keys=categories[labels.keys])
-
-
 def read_keys(given: Sequence[Any]) -> tuple[Groups, Shape, list[Array]]:
     """Return a group for each distinct row of keys, the keys' shape, and each group's keys."""
     names = [f"keys[{number}]" for number in range(len(given))]
-    columns = list(map(_read_key, given, names))
-    shape = _common_shape([keys for keys, _ in columns], "keys")
-    joint, keys = labelling.combine(
-        [_label(*column, name) for column, name in zip(columns, names, strict=True)]
-    )
-    return _groups_of(joint.ids, len(joint.keys), joint.has_dropped), shape, keys
+    arrays = list(map(_read_key, given, names))
+    shape = _common_shape([keys for keys, _ in arrays], "keys")
+    columns = [
+        column_of(keys.reshape(-1), name) if categories is None else coded(keys, categories)
+        for (keys, categories), name in zip(arrays, names, strict=True)
+    ]
+    labels = label(columns)
+    groups = _groups_of(labels.codes, len(labels.span), labels.has_missing)
+    return groups, shape, labels.keys_at(None)
 
 
 def _comparable(samples: Array, given: Any, number: int) -> tuple[Array, Array]:

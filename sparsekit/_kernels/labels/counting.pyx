@@ -1,7 +1,7 @@
 """Label keys that span a short range, which need no hashing, and renumber labels."""
 
 cimport numpy as cnp
-from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from sparsekit._kernels.access.index cimport id_t
 from sparsekit._kernels.access.items cimport Items, items_of
@@ -25,10 +25,13 @@ cdef struct Span:
     bint is_too_wide
     int64_t* ends  # the least and the greatest of each task
 
-cdef struct Marks:
+cdef struct Axis:
     Values keys
-    int64_t low
-    uint64_t size
+    int64_t low, size  # of the ordinals
+
+cdef struct Marks:
+    Axis* axes
+    intp n_axes
     Items ids
     uint8_t* is_used  # from -1 on
 
@@ -74,39 +77,66 @@ def span(cnp.ndarray keys not None, intp limit):
     return range(low, <object>high + (not can_be_missing(job.keys.scale)))
 
 
+cdef inline void add_axis(
+    const Marks* job, intp a, intp start, intp n, int64_t* cells
+) noexcept nogil:
+    cdef int64_t keys[BLOCK]
+    cdef int64_t cell, low = job.axes[a].low
+    cdef uint64_t first, offset, size = job.axes[a].size
+    cdef bint is_narrow = job.ids.size == 4  # AVX2 multiplies 32 bits well
+    cdef intp i
+    load_ordinals(&job.axes[a].keys, Lane(0, 0, 1), Rows(start, NULL, n), keys)
+    for i in range(n):
+        offset, cell = keys[i] - low, cells[i] if a else 0
+        first = <uint64_t><uint32_t>cell * <uint32_t>size if is_narrow else cell * size
+        cells[i] = (first + offset) | -<int64_t>((offset >= size) | (cell < 0))
+
+
+cdef inline void set_flags(uint8_t* is_used, const int64_t* cells, intp n) noexcept nogil:
+    """Write only the flags that are new, since threads share their cache lines."""
+    cdef int news[BLOCK]
+    cdef uint8_t are_old = True
+    cdef intp i, n_news = 0
+    for i in range(n):
+        are_old &= is_used[cells[i]]
+    for i in range(0 if are_old else n):
+        news[n_news] = i
+        n_news += 1 - is_used[cells[i]]
+    for i in range(n_news):
+        is_used[cells[news[i]]] = True
+
+
 cdef int mark_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Marks* job = <Marks*>context
-    cdef int64_t ids[BLOCK]
-    cdef int64_t low = job.low
-    cdef uint64_t size = job.size
-    cdef uint8_t* is_used = job.is_used
-    cdef uint8_t all_used
-    cdef intp i, n, start = task * GRAIN, stop = min(start + GRAIN, job.keys.table.n_rows)
+    cdef int64_t cells[BLOCK]
+    cdef intp a, n, start = task * GRAIN, stop = min(start + GRAIN, job.axes.keys.table.n_rows)
+    cdef int status = OK
     while start < stop:
         n = min(<intp>BLOCK, stop - start)
-        load_ordinals(&job.keys, Lane(0, 0, 1), Rows(start, NULL, n), ids)
-        for i in range(n):
-            ids[i] = ids[i] - low if <uint64_t>(ids[i] - low) < size else -1
-        write_ids(job.ids, start, n, ids)
-        # Threads share the flags, so they write only where there is news.
-        all_used = True
-        for i in range(n):
-            all_used &= is_used[ids[i]]
-        for i in range(0 if all_used else n):
-            is_used[ids[i]] = True
+        add_axis(job, 0, start, n, cells)
+        for a in range(1, job.n_axes):
+            add_axis(job, a, start, n, cells)
+        status |= write_ids(job.ids, start, n, cells)
+        if job.is_used:
+            set_flags(job.is_used, cells, n)
         start += n
-    return OK
+    return status
 
 
-def mark(cnp.ndarray keys not None, int64_t low, cnp.ndarray ids not None, uint8_t[::1] is_used):
-    """Write each key's ordinal less `low` to `ids`, and set `is_used[1 + id]`.
+def mark(list columns, list spans, cnp.ndarray ids not None, cnp.ndarray is_used):
+    """Write each row's cell in the grid of `spans` to `ids`, and tell whether any is outside.
 
-    A key that has no flag gets the id -1.
+    Such a row gets -1. If there are flags, set `is_used[1 + id]`.
     """
-    cdef Marks job
-    describe_values(keys, &job.keys)
-    job.low, job.size, job.ids, job.is_used = low, len(is_used) - 1, items_of(ids), &is_used[0] + 1
-    run(mark_task, &job, ceil_div(len(keys), GRAIN))
+    cdef cnp.ndarray owner = new_vector(len(columns) * sizeof(Axis), cnp.NPY_UINT8)
+    cdef Marks job = Marks(<Axis*>cnp.PyArray_DATA(owner), len(columns), items_of(ids), NULL)
+    cdef intp a
+    for a in range(job.n_axes):
+        describe_values(columns[a], &job.axes[a].keys)
+        job.axes[a].low, job.axes[a].size = spans[a].start, len(spans[a])
+    if is_used is not None:
+        job.is_used = <uint8_t*>cnp.PyArray_DATA(is_used) + 1
+    return run(mark_task, &job, ceil_div(len(ids), GRAIN)) != OK
 
 
 cdef inline void look_up(id_t* ids, intp n, const id_t* numbers) noexcept nogil:
