@@ -1,5 +1,6 @@
 """Random tensors in every form that one can be stored in."""
 
+import numpy as np
 import scipy.sparse
 from tensor_helpers import KINDS, random_tensor
 
@@ -27,3 +28,10 @@ def random_form(rng, shape, dtype=float, form=None, nnz=None):
     offsets = lines[order].searchsorted(range(shape[major] + 1)).astype(index_dtype)
     matrix = make((st.values[order], minor[order].astype(index_dtype), offsets), shape)
     return sk.SparseTensor.from_scipy(matrix, copy=False)
+
+
+def with_nan(rng, st):
+    """Make some values NaN, in half of the tensors that can hold one."""
+    if st.dtype.kind in "biu" or rng.random() < 0.5:
+        return st
+    return st.with_values(np.where(rng.random(st.nnz) < 0.2, np.nan, st.values).astype(st.dtype))

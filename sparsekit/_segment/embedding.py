@@ -1,19 +1,21 @@
 """Embedding bags whose row numbers are the values of a SparseTensor."""
 
-import numbers
+from __future__ import annotations
+
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparsekit._core.arguments import as_indices, as_integer, check_choice, drops
+from sparsekit._core.arguments import as_indices, as_integer, as_real_number, check_choice, drops
 from sparsekit._core.dtypes import FLOAT64, family, mean_dtype
-from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, Mode
 from sparsekit._engine import indexes, layout, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import count
+from sparsekit._engine.reductions import BY_NAME
 from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.runtime import scratch
 from sparsekit._segment.dense import fill_empty
 from sparsekit._segment.pairs import Pairs, as_rows, reduce_pairs
 from sparsekit._tensor.masking import retain
@@ -76,15 +78,13 @@ def read_bags(
     rows = Groups(indexes.id_index(ids, len(params), "sp_ids.values"))
     bags = tensor._pattern.project(range(tensor.ndim - 1))
     if not indexes.fits_one_key(bags.shape):
-        allocate(bags.shape + params.shape[1:], FLOAT64)  # words the refusal
+        scratch.empty(bags.shape + params.shape[1:], FLOAT64)  # words the refusal
     pairs = Pairs(rows, bags.by_cell(), weights, kept)
     return pairs if default_id is None else _with_default(pairs, default_id)
 
 
 def read_max_norm(max_norm: Any) -> float:
-    if not isinstance(max_norm, numbers.Real) or isinstance(max_norm, bool):
-        raise TypeError(f"max_norm is {max_norm!r}; expected a real number or None")
-    if not max_norm > 0:
+    if not as_real_number(max_norm, "max_norm") > 0:
         raise ValueError(f"max_norm is {max_norm!r}; expected a positive number")
     return float(max_norm)
 
@@ -161,7 +161,7 @@ def embedding_lookup_sparse(
         used, rows = pairs.rows.used()
         table = _clipped(moving.take_rows(table, used), read_max_norm(max_norm))
         pairs = pairs._replace(rows=rows)
-    out = reduce_pairs(combiner, table, pairs, "params")
+    out = reduce_pairs(BY_NAME[combiner], table, pairs, "params")
     if combiner == "max":
         fill_empty(layout.as_table(out), pairs.groups, 0)
     return out.reshape(tensor.shape[:-1] + table.shape[1:])

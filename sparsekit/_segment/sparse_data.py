@@ -3,38 +3,66 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sparsekit._core.dtypes import FLOAT64, fit_scalar, may_hide_overflow
-from sparsekit._core.errors import check_unwrapped
-from sparsekit._engine.reductions import Reduction
+from sparsekit._core.typing import Array
+from sparsekit._engine import ranking
+from sparsekit._engine.groups import Groups
+from sparsekit._engine.reductions import BY_NAME, Reduction
 from sparsekit._segment.ids import covered_axis, read_ids
-from sparsekit._tensor.reductions import reduce_segments
+from sparsekit._tensor.by_segment import check_reductions, map_segments, reduce_segments
+from sparsekit._tensor.lines import Lines
+from sparsekit._tensor.order import without_repeats
 from sparsekit._tensor.scipy_interop import as_tensor
 from sparsekit._tensor.scipy_interop import is_sparse as is_sparse
+from sparsekit._tensor.tensor import SparseTensor
+
+
+def arrange_tensor(
+    data: Any, segment_ids: Any, num_segments: Any, axis: Any, mode: Any
+) -> tuple[SparseTensor, Groups, int, int]:
+    """Return the tensor, its segments, the first axis that they cover, and how many they do."""
+    tensor = as_tensor(data, "data")
+    groups, ids_shape = read_ids(segment_ids, num_segments, mode)
+    return tensor, groups, covered_axis(tensor.shape, ids_shape, axis), len(ids_shape)
 
 
 def reduce_tensor(
-    reductions: Sequence[Reduction],
+    reductions: Sequence[Reduction], *arguments: Any, weights: Any = None, **options: Any
+) -> list[SparseTensor]:
+    """Return a tensor for each reduction, given the arguments of `arrange_tensor`."""
+    if weights is not None:
+        raise TypeError(
+            "weights is given, and data is sparse; expected no weights. For a weighted sum of "
+            "rows, pass data * weights[:, None]"
+        )
+    tensor, groups, axis, n_axes = arrange_tensor(*arguments)
+    return reduce_segments(tensor, reductions, groups, axis, n_axes, **options)
+
+
+def tensor_stats(
+    names: Sequence[str],
     data: Any,
     segment_ids: Any,
     num_segments: Any,
     axis: Any,
     mode: Any,
-    weights: Any = None,
+    ddof: float,
     **options: Any,
-) -> list[Any]:
-    data = as_tensor(data, "data")
-    groups, ids_shape = read_ids(segment_ids, num_segments, mode)
-    axis = covered_axis(data.shape, ids_shape, axis)
-    (reduction,), fill_value = reductions, options["fill_value"]
-    if reduction.name not in ("sum", "mean"):
-        raise TypeError("data is a SparseTensor; use to_dense()")
-    dtype = reduction.result_dtype(data.dtype, options["dtype"])
-    if fill_value is not None and fit_scalar(fill_value, dtype, "fill_value") != 0:
-        raise ValueError(f"fill_value is {fill_value!r}; expected 0 or None for a SparseTensor")
-    arguments = data, reduction.name, groups, axis, len(ids_shape)
-    if may_hide_overflow(reduction.name, data.dtype, dtype):
-        check_unwrapped(reduce_segments(*arguments, FLOAT64).values, dtype)
-    return [reduce_segments(*arguments, dtype)]
+) -> dict[str, SparseTensor]:
+    """Do what `segment_stats` does. The options are `skipna` and `fill_value`."""
+    tensor, groups, axis, n_axes = arrange_tensor(data, segment_ids, num_segments, axis, mode)
+    reductions = {name: BY_NAME[name] for name in names if name in BY_NAME}
+    ordered = [name for name in names if name not in reductions]
+    check_reductions(tensor, reductions.values())
 
+    def evaluate(lines: Lines) -> list[Array]:
+        tables = lines.reduce([*reductions.values()], dtype=None, ddof=ddof, **options)
+        results = dict(zip(reductions, tables, strict=True))
+        if ordered:
+            results |= ranking.order_statistics(
+                ordered, lines.values, lines.groups, zeros=lines.zeros, **options
+            )
+        return [results[name] for name in names]
 
-tensor_stats = None
+    distinct, fill_value = without_repeats(tensor), options["fill_value"]
+    tensors = map_segments(distinct, names, evaluate, groups, axis, n_axes, fill_value)
+    return dict(zip(names, tensors, strict=True))

@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from sparsekit._core.dtypes import wide_dtype
+from sparsekit._core.dtypes import rounded, wide_dtype
 from sparsekit._core.typing import DType
-from sparsekit._engine.statistics import rounded
 from sparsekit._tensor.factors import times_factors, value_dtype
+from sparsekit._tensor.lines import summable
 from sparsekit._tensor.masking import retain
 from sparsekit._tensor.order import coalesce
-from sparsekit._tensor.reductions import summable
 from sparsekit._tensor.sparse_products import Matrix, multiply
 from sparsekit._tensor.storage import Storage
 from sparsekit._tensor.subscripts import (

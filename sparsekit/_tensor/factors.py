@@ -12,17 +12,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sparsekit._core.dtypes import index_dtype, wide_dtype
+from sparsekit._core.dtypes import index_dtype, rounded, wide_dtype
 from sparsekit._core.errors import raise_bad_index
-from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._engine import indexes, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import reduce
 from sparsekit._engine.reductions import SUM
-from sparsekit._engine.statistics import rounded
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.products.factors import Products
+from sparsekit._kernels.runtime import scratch
 from sparsekit._tensor.pattern import Pattern
 from sparsekit._tensor.subscripts import (
     Labels,
@@ -37,7 +36,8 @@ from sparsekit._tensor.subscripts import (
 
 Table: TypeAlias = tuple[Array, Index]  # with the row that each entry reads
 
-_TERMS_PER_COPY = 16  # for each total, which pay for clearing and joining a piece's own totals
+_TERMS_PER_COPY = 32  # for each total, which pay for clearing and joining a piece's own totals
+_MIN_TERMS = 16  # for each total, below which even two copies cost more than sorting the entries
 _MAX_COPIES = 64
 _MIN_PIECE = 2**16  # products of single numbers
 _MIN_RUNS = 256  # fewer cannot be shared evenly among threads
@@ -68,14 +68,14 @@ def as_table(array: Array, rows: Index, shape: Shape, dtype: DType) -> Table:
 
 def _count_copies(groups: Groups, width: int) -> int:
     """Return how many pieces should sum into totals of their own, or 0 to sum run by run."""
-    affordable = groups.length // (_TERMS_PER_COPY * groups.size + 1)
+    terms_per_group = groups.length // max(groups.size, 1)
     wanted = min(groups.length * width // _MIN_PIECE + 1, _MAX_COPIES)
     if groups.is_sorted():
         if groups.size >= _MIN_RUNS or wanted == 1:
             return 0
-    elif affordable < 2 < wanted:
+    elif terms_per_group < _MIN_TERMS and wanted > 2:
         return 0
-    return 1 << max(min(affordable, wanted), 1).bit_length() - 1
+    return 1 << min(max(terms_per_group // _TERMS_PER_COPY, 2), wanted).bit_length() - 1
 
 
 def _needs_fusing(n_factors: int, values: Array) -> bool:
@@ -101,7 +101,7 @@ def _sum_rows(values: Array, tables: list[Table], groups: Groups, dtype: DType) 
             rows = Index(indexes.flatten(rows), (rows.size,))
         return reduce(SUM, table, groups, dtype, rows, values)
     width = max([table.shape[1] for table, _ in tables])
-    out = allocate((groups.size, width), wide_dtype(dtype))
+    out = scratch.empty((groups.size, width), wide_dtype(dtype))
     if n_copies := _count_copies(groups, width):
         status = Products(values, tables).sum_by_id(groups.index, n_copies, out)
     else:
@@ -116,7 +116,7 @@ def _sum_rows(values: Array, tables: list[Table], groups: Groups, dtype: DType) 
 
 def _sum_columns(values: Array, tables: list[Table]) -> Array:
     """Return the sum of each entry's product."""
-    out = allocate(values.shape, values.dtype)
+    out = scratch.empty(values.shape, values.dtype)
     if Products(values, tables).sum_columns(out):
         raise_bad_index()
     return out
@@ -162,7 +162,7 @@ def _totals(
     free = among(planes + columns, output)
     shape = (tensor.data.nnz if groups is None else groups.size, *shape_of(free, lengths))
     if not tensor.data.nnz or not count_cells(planes + columns, lengths):
-        return allocate(shape, dtype, np.zeros), free
+        return scratch.zeros(shape, dtype), free
     work = wide_dtype(dtype) if without(planes, output) else value_dtype(dtype)
     sums_columns = groups is None or bool(without(columns, output))
     values = tensor.data._values
@@ -185,7 +185,7 @@ def _totals(
 
     if not planes:
         return sum_plane((), dtype).reshape(shape), free
-    out = allocate(shape, work, np.zeros)
+    out = scratch.zeros(shape, work)
     is_kept = [label in output for label in planes]
     for plane in np.ndindex(shape_of(planes, lengths)):
         part = out[:, *itertools.compress(plane, is_kept)]
@@ -221,7 +221,7 @@ def times_factors(
     cells, groups = tensor.pattern(kept), None
     if not sparse:
         if not cells.is_small():
-            allocate(shape_of(output, lengths), dtype)  # refuses a result that cannot exist
+            scratch.empty(shape_of(output, lengths), dtype)  # refuses a result that cannot exist
         groups = cells.by_cell() if kept else Groups.from_offsets(np.array([0, cells.nnz]))
     elif not len(kept) == len(output) == len(tensor.labels):
         cells, groups = cells.by_used_cell()

@@ -1,5 +1,7 @@
 """The public products. Each labels its operands' axes, and the same code does the rest."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,11 +13,11 @@ from sparsekit._core.arguments import as_array, as_axes, as_integer, as_sequence
 from sparsekit._core.docstrings import with_paragraphs
 from sparsekit._core.dtypes import family, promote, sum_dtype
 from sparsekit._core.typing import Array, DType
-from sparsekit._engine.reducing import ones
+from sparsekit._engine.layout import ones
 from sparsekit._tensor.contraction import contract
 from sparsekit._tensor.factors import times_dense, times_factors
+from sparsekit._tensor.lines import summable
 from sparsekit._tensor.order import without_repeats
-from sparsekit._tensor.reductions import summable
 from sparsekit._tensor.scipy_interop import as_tensor, detached, is_sparse
 from sparsekit._tensor.sparse_products import Matrix, multiply
 from sparsekit._tensor.storage import Storage
@@ -188,7 +190,7 @@ def rmatmul(self: Storage, other: Any) -> Any:
     return matmul(other, self)
 
 
-def sampled_matmul(pattern: Any, a: ArrayLike, b: ArrayLike) -> "SparseTensor":
+def sampled_matmul(pattern: Any, a: ArrayLike, b: ArrayLike) -> SparseTensor:
     """Compute ``a @ b`` only at the coordinates of `pattern`.
 
     Parameters

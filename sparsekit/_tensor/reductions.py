@@ -1,27 +1,27 @@
-"""Reduce a tensor over axes, or over segments of an axis."""
+"""The methods that reduce a tensor over axes."""
 
-import math
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from __future__ import annotations
 
-import numpy as np
+from typing import Any
 
-from sparsekit._core.arguments import as_axes
+from numpy.typing import DTypeLike
+
 from sparsekit._core.docstrings import with_paragraphs
-from sparsekit._core.dtypes import INT64, result_dtype, wide_dtype
-from sparsekit._core.memory import allocate
-from sparsekit._core.typing import Array, DType
-from sparsekit._engine import indexes, moving, statistics
-from sparsekit._engine.groups import Groups
-from sparsekit._engine.reducing import count, reduce, reduce_into
-from sparsekit._tensor.conversion import is_nonzero
-from sparsekit._tensor.masking import retain
-from sparsekit._tensor.order import without_repeats
-from sparsekit._tensor.pattern import Pattern, make_axis, replace_axes
-from sparsekit._tensor.shaping import reshape
+from sparsekit._engine.reductions import (
+    ALL,
+    ANY,
+    ARGMAX,
+    ARGMIN,
+    MAX,
+    MEAN,
+    MIN,
+    PROD,
+    STD,
+    SUM,
+    VAR,
+)
+from sparsekit._tensor.by_axis import Axes, keep_best, locate, nonzero_cells, reduce_axes
 from sparsekit._tensor.storage import Storage, Tensor
-
-Axes: TypeAlias = int | Sequence[int] | None
 
 documented = with_paragraphs(
     arguments="""
@@ -32,111 +32,99 @@ keepdims : bool
 sparse : bool
     Return a canonical `SparseTensor`, at a cost that follows `nnz`, instead of a dense result.
 """,
+    dtype="""
+dtype : dtype, optional
+    Of the result. An integer that does not fit is an `OverflowError`, unless it has 64 bits.
+""",
+    ddof="""
+ddof : float
+    The divisor is the number of cells minus `ddof`. The result is NaN unless that is positive.
+""",
     explicit="""
 explicit : bool
     Use the stored entries only. Where there are none, the result is 0.
 """,
+    skipna="""
+skipna : bool
+    Leave out the cells that are NaN, as NumPy's ``nan*`` functions do.
+""",
 )
 
 
-def summable(tensor: Tensor) -> Tensor:
-    """Return a tensor whose entries can be added one by one. Repeated bools mean "or"."""
-    return without_repeats(tensor) if tensor.dtype == bool else tensor
-
-
-def _divided_sums(values: Array, groups: Groups, divisors: Any, dtype: DType) -> Array:
-    sums = reduce("sum", values, groups, wide_dtype(dtype))
-    with np.errstate(all="ignore"):
-        sums /= divisors
-    return statistics.rounded(sums, dtype)
-
-
-def _fill(out: Array, name: str, values: Array, groups: Groups, n_cells: int | None) -> None:
-    """Reduce into the flat `out`, over `n_cells` cells each, or over the entries alone."""
-    if name == "mean" and n_cells is not None:
-        excess = (n_cells >> 1000).bit_length()  # there may be more cells than a float can count
-        out[...] = _divided_sums(values, groups, float(n_cells >> excess), out.dtype)
-        if excess:
-            out *= 2.0**-excess
-        return
-    reduce_into(out, name, values, groups)
-    if name in ("min", "max"):
-        counts = count(groups)
-        if n_cells is None:
-            np.putmask(out, counts == 0, out.dtype.type(0))
-        else:
-            beaten_by_zero = out > 0 if name == "min" else out < 0
-            np.putmask(out, beaten_by_zero & (counts < n_cells), out.dtype.type(0))
-
-
-def _reduce(
-    tensor: Storage, name: str, axis: Axes, keepdims: bool, sparse: bool, explicit: bool = False
-) -> Any:
-    axes = range(tensor.ndim) if axis is None else as_axes(axis, tensor.ndim)
-    n_cells = None if explicit else math.prod([tensor.shape[a] for a in axes])
-    if n_cells == 0 and name in ("min", "max"):
-        raise ValueError(
-            f"the {name} over an axis of length 0 does not exist, in shape {tensor.shape}"
-        )
-    if n_cells == 0 and name == "mean" and sparse:
-        raise ValueError(
-            f"the mean over an axis of length 0 is NaN in every cell, in shape {tensor.shape}; "
-            "use sparse=False, or explicit=True for zeros"
-        )
-    is_linear = name in ("sum", "mean") and not explicit
-    dtype = INT64 if name == "count" else result_dtype(name, tensor.dtype, None, "values")
-    tensor = summable(tensor) if is_linear else without_repeats(tensor)
-    values = tensor._values
-    if name == "count":
-        name, values = "sum", is_nonzero(values)
-
-    rest = tensor._pattern.project([a for a in range(tensor.ndim) if a not in axes])
-    shape = rest.shape
-    if keepdims:
-        shape = tuple([1 if a in axes else n for a, n in enumerate(tensor.shape)])
-    if sparse:
-        cells, groups = rest.by_used_cell()
-        out = np.empty(cells.nnz, dtype)
-        _fill(out, name, values, groups, n_cells)
-        return reshape(tensor._new(cells, out), shape) if keepdims else tensor._new(cells, out)
-    out = allocate(shape, dtype)
-    groups = rest.by_cell() if rest.shape else Groups.from_offsets(np.array([0, tensor.nnz]))
-    _fill(out.reshape(-1), name, values, groups, n_cells)
-    return out[()]
-
-
 @documented
-def sum(self: Storage, axis: Axes = None, *, keepdims: bool = False, sparse: bool = False) -> Any:
+def sum(
+    self: Storage,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    sparse: bool = False,
+    dtype: DTypeLike | None = None,
+    skipna: bool = False,
+) -> Any:
     """Sum over axes. Integers and bools sum exactly, to int64 or uint64.
 
     Parameters
     ----------
     {arguments}
+    {dtype}
+    {skipna}
 
     Examples
     --------
     >>> sk.SparseTensor.from_dense([[1, 0, 2], [0, 0, 0]]).sum(axis=1)
     array([3, 0])
     """
-    return _reduce(self, "sum", axis, keepdims, sparse)
+    return reduce_axes(self, SUM, axis, keepdims, sparse, skipna, dtype=dtype)
+
+
+@documented
+def prod(
+    self: Storage,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    sparse: bool = False,
+    dtype: DTypeLike | None = None,
+    skipna: bool = False,
+) -> Any:
+    """Multiply over axes, implicit zeros included. Integers and bools give int64 or uint64.
+
+    Parameters
+    ----------
+    {arguments}
+    {dtype}
+    {skipna}
+
+    Examples
+    --------
+    >>> sk.SparseTensor.from_dense([[2, 3], [0, 4]]).prod(axis=1)
+    array([6, 0])
+    """
+    return reduce_axes(self, PROD, axis, keepdims, sparse, skipna, dtype=dtype)
 
 
 @documented
 def count_nonzero(
-    self: Storage, axis: Axes = None, *, keepdims: bool = False, sparse: bool = False
+    self: Storage,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    sparse: bool = False,
+    skipna: bool = False,
 ) -> Any:
     """Count the cells that are not zero. Stored zeros, and repeats that cancel, do not count.
 
     Parameters
     ----------
     {arguments}
+    {skipna}
 
     Examples
     --------
     >>> sk.SparseTensor([[0, 0], [0, 1]], [0, 5], (2, 2)).count_nonzero(axis=1)
     array([1, 0])
     """
-    return _reduce(self, "count", axis, keepdims, sparse)
+    return reduce_axes(nonzero_cells(self, skipna), SUM, axis, keepdims, sparse, False)
 
 
 @documented
@@ -146,14 +134,18 @@ def mean(
     *,
     keepdims: bool = False,
     sparse: bool = False,
+    dtype: DTypeLike | None = None,
     explicit: bool = False,
+    skipna: bool = False,
 ) -> Any:
     """Average over axes, implicit zeros included. Integers give float64.
 
     Parameters
     ----------
     {arguments}
+    {dtype}
     {explicit}
+    {skipna}
 
     Examples
     --------
@@ -161,7 +153,59 @@ def mean(
     >>> st.mean(axis=1), st.mean(axis=1, explicit=True)
     (array([1.]), array([1.5]))
     """
-    return _reduce(self, "mean", axis, keepdims, sparse, explicit)
+    return reduce_axes(self, MEAN, axis, keepdims, sparse, skipna, dtype=dtype, explicit=explicit)
+
+
+@documented
+def var(
+    self: Storage,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    sparse: bool = False,
+    ddof: float = 0,
+    skipna: bool = False,
+) -> Any:
+    """Return the variance over axes, implicit zeros included. Integers give float64.
+
+    Parameters
+    ----------
+    {arguments}
+    {ddof}
+    {skipna}
+
+    Examples
+    --------
+    >>> sk.SparseTensor.from_dense([[4, 0], [0, 0]]).var(axis=0, ddof=1)
+    array([8., 0.])
+    """
+    return reduce_axes(self, VAR, axis, keepdims, sparse, skipna, ddof=ddof)
+
+
+@documented
+def std(
+    self: Storage,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    sparse: bool = False,
+    ddof: float = 0,
+    skipna: bool = False,
+) -> Any:
+    """Return the standard deviation over axes, implicit zeros included.
+
+    Parameters
+    ----------
+    {arguments}
+    {ddof}
+    {skipna}
+
+    Examples
+    --------
+    >>> sk.SparseTensor.from_dense([[4, 0], [0, 0]]).std(axis=0)
+    array([2., 0.])
+    """
+    return reduce_axes(self, STD, axis, keepdims, sparse, skipna, ddof=ddof)
 
 
 @documented
@@ -172,6 +216,7 @@ def min(
     keepdims: bool = False,
     sparse: bool = False,
     explicit: bool = False,
+    skipna: bool = False,
 ) -> Any:
     """Return the minimum over axes, implicit zeros included. NaN propagates.
 
@@ -179,6 +224,7 @@ def min(
     ----------
     {arguments}
     {explicit}
+    {skipna}
 
     Examples
     --------
@@ -186,7 +232,7 @@ def min(
     >>> st.min(axis=1), st.min(axis=1, explicit=True)
     (array([0]), array([1]))
     """
-    return _reduce(self, "min", axis, keepdims, sparse, explicit)
+    return reduce_axes(self, MIN, axis, keepdims, sparse, skipna, explicit=explicit)
 
 
 @documented
@@ -197,6 +243,7 @@ def max(
     keepdims: bool = False,
     sparse: bool = False,
     explicit: bool = False,
+    skipna: bool = False,
 ) -> Any:
     """Return the maximum over axes, implicit zeros included. NaN propagates.
 
@@ -204,6 +251,7 @@ def max(
     ----------
     {arguments}
     {explicit}
+    {skipna}
 
     Examples
     --------
@@ -211,27 +259,131 @@ def max(
     >>> st.max(axis=1), st.max(axis=1, explicit=True)
     (array([0]), array([-1]))
     """
-    return _reduce(self, "max", axis, keepdims, sparse, explicit)
+    return reduce_axes(self, MAX, axis, keepdims, sparse, skipna, explicit=explicit)
 
 
-def reduce_segments(
-    tensor: Tensor, name: str, segments: Groups, axis: int, n_axes: int, dtype: DType
-) -> Tensor:
-    """Relabel `n_axes` axes by segment, and merge the entries by their "sum" or "mean"."""
-    tensor = summable(tensor)
-    ids = indexes.flatten(segments.index)
-    covered = tensor._pattern.project(range(axis, axis + n_axes))
-    labels = moving.take(ids.reshape(covered.shape), covered.by_cell().index)
-    if segments.drops:
-        kept = labels >= 0
-        tensor, (labels,) = retain(tensor, kept), moving.compress(kept, [labels])
-    axes = replace_axes(tensor._pattern.axes, axis, n_axes, make_axis(labels, segments.size))
-    cells, groups = Pattern(axes, tensor.nnz).by_used_cell()
-    if name == "sum":
-        return tensor._new(cells, reduce("sum", tensor._values, groups, dtype))
-    used, members = segments.used(in_order=True)
-    sizes = count(members)[used.searchsorted(cells.coords[axis])]
-    return tensor._new(cells, _divided_sums(tensor._values, groups, sizes, dtype))
+@documented
+def argmin(
+    self: Storage,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    sparse: bool = False,
+    skipna: bool = False,
+) -> Any:
+    """Return the position of the first minimum, which may be an implicit zero. NaN wins.
+
+    Over several axes it is the row-major position among their cells.
+
+    Parameters
+    ----------
+    {arguments}
+    {skipna}
+
+    Examples
+    --------
+    >>> sk.SparseTensor.from_dense([[3, 0, 0], [5, 4, 4]]).argmin(axis=1)
+    array([1, 1])
+    """
+    return locate(self, ARGMIN, MIN, axis, keepdims, sparse, skipna)
+
+
+@documented
+def argmax(
+    self: Storage,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    sparse: bool = False,
+    skipna: bool = False,
+) -> Any:
+    """Return the position of the first maximum, which may be an implicit zero. NaN wins.
+
+    Over several axes it is the row-major position among their cells.
+
+    Parameters
+    ----------
+    {arguments}
+    {skipna}
+
+    Examples
+    --------
+    >>> sk.SparseTensor.from_dense([[-3, 0, 0], [0, 4, 4]]).argmax(axis=1)
+    array([1, 1])
+    """
+    return locate(self, ARGMAX, MAX, axis, keepdims, sparse, skipna)
+
+
+@documented
+def any(
+    self: Storage,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    sparse: bool = False,
+    skipna: bool = False,
+) -> Any:
+    """Tell whether any cell over the axes is not zero.
+
+    Parameters
+    ----------
+    {arguments}
+    {skipna}
+
+    Examples
+    --------
+    >>> sk.SparseTensor.from_dense([[1, 0], [0, 0]]).any(axis=1)
+    array([ True, False])
+    """
+    return reduce_axes(self, ANY, axis, keepdims, sparse, skipna)
+
+
+@documented
+def all(
+    self: Storage,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    sparse: bool = False,
+    skipna: bool = False,
+) -> Any:
+    """Tell whether no cell over the axes is zero.
+
+    Parameters
+    ----------
+    {arguments}
+    {skipna}
+
+    Examples
+    --------
+    >>> sk.SparseTensor.from_dense([[1, 0], [2, 3]]).all(axis=1)
+    array([False,  True])
+    """
+    return reduce_axes(self, ALL, axis, keepdims, sparse, skipna)
+
+
+def topk(self: Tensor, k: int, axis: int = -1, *, largest: bool = True) -> Tensor:
+    """Keep the `k` best stored entries of each line along `axis`. The shape stays.
+
+    Repeats merge first, and implicit zeros take no part. NaN wins, and of equal values the one at
+    the lower coordinate.
+
+    Parameters
+    ----------
+    k : int
+        How many entries a line may keep.
+    axis : int
+        The axis along which the lines run.
+    largest : bool
+        False keeps the smallest.
+
+    Examples
+    --------
+    >>> sk.SparseTensor.from_dense([[1, 5, 3], [0, -2, 0]]).topk(2).to_dense()
+    array([[ 0,  5,  3],
+           [ 0, -2,  0]])
+    """
+    return keep_best(self, k, axis, largest)
 
 
 class Reductions(Storage):
@@ -240,7 +392,15 @@ class Reductions(Storage):
     __slots__ = ()
 
     sum = sum
+    prod = prod
+    count_nonzero = count_nonzero
     mean = mean
+    var = var
+    std = std
     min = min
     max = max
-    count_nonzero = count_nonzero
+    argmin = argmin
+    argmax = argmax
+    any = any
+    all = all
+    topk = topk

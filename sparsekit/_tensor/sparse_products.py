@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsekit._core.dtypes import rounded
 from sparsekit._core.errors import raise_bad_index
 from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._engine import indexes, moving
 from sparsekit._engine.groups import Groups
-from sparsekit._engine.statistics import rounded
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.products import matrices
 from sparsekit._tensor.factors import value_dtype

@@ -1,5 +1,6 @@
 """Every operation that TensorFlow has gives its results, on inputs that it handles well."""
 
+import doctest
 import operator
 import re
 
@@ -116,6 +117,18 @@ def test_embedding_lookup_and_its_gradients(combiner, dtype, rng):
     assert_agree([for_table, for_weights.values], gradients_of(other, cotangent, table, weights))
 
 
+@pytest.mark.parametrize("combiner", ["sum", "mean", "sqrt_n"])
+@pytest.mark.parametrize("shape", [(9, 3), (4, 3, 2)])
+@pytest.mark.parametrize("options", [{}, {"default_id": 2}, {"max_norm": 0.7}])
+def test_the_safe_lookup(combiner, shape, options, rng):
+    bags = random_tensor(rng, shape, int, "canonical", 14)
+    ids, table = bags.with_values(rng.integers(-3, 5, bags.nnz)), draw(rng, (5, 3))
+    weights = bags.with_values(rng.random(bags.nnz) + 0.5)
+    ours = sk.embedding_lookup_sparse(table, ids, weights, combiner, mode="drop", **options)
+    arguments = *map(theirs, (table, ids, weights)), combiner.replace("_", "")
+    assert_agree(ours, tf.nn.safe_embedding_lookup_sparse(*arguments, **options))
+
+
 SHAPE = (4, 3, 5)
 depths = pytest.mark.parametrize("depth", [1, 2, 3])
 
@@ -135,9 +148,40 @@ def test_scatter_into_an_array(op, depth, rng):
 
 @pytest.mark.parametrize("op", ["add", "sub", "mul", "min", "max", "update"])
 def test_scatter_of_rows(op, rng):
-    target, rows, updates = draw(rng, (5, 3)), rng.integers(0, 5, 12), draw(rng, (12, 3))
-    ours = getattr(sk, f"scatter_nd_{op}")(target.copy(), rows[:, None], updates)
+    target, rows, updates = draw(rng, (5, 3)), rng.integers(0, 5, (6, 2)), draw(rng, (6, 2, 3))
+    ours = getattr(sk, f"scatter_nd_{op}")(target.copy(), rows[..., None], updates)
     assert_agree(ours, getattr(tf.compat.v1, f"scatter_{op}")(tf.Variable(target), rows, updates))
+
+
+@pytest.mark.parametrize(("dtype", "divide"), [("f8", np.divide), ("i4", np.floor_divide)])
+def test_the_advice_for_scatter_div(dtype, divide):
+    target, rows, updates = np.array([100, 7], dtype), [0, 1, 0], np.array([3, 2, 4], dtype)
+    expected = tf.compat.v1.scatter_div(tf.Variable(target), rows, updates)
+    divide.at(target, rows, updates)
+    assert_agree(target, expected)
+    assert tf.compat.v1.scatter_div(tf.Variable([-7]), [0], [2]).numpy() == -3
+
+
+def test_the_advice_for_scattering_strings():
+    indices, updates = [[2], [0], [0]], np.array([b"ab", b"c", b"d"])
+    ours = sk.scatter_nd_update(np.zeros(3, updates.dtype), indices, updates)
+    assert ours.tolist() == [b"d", b"", b"ab"]
+    assert tf.scatter_nd(indices, updates, [3]).numpy().tolist() == [b"cd", b"", b"ab"]
+
+
+def test_the_recipe_for_a_threshold(rng):
+    names = {"np": np, "sk": sk}
+    examples = doctest.DocTestParser().get_examples(PAGE.read_text())
+    exec(next(e.source for e in examples if e.source.startswith("def add")), names)
+    a, b = (random_tensor(rng, (6, 7), float, "canonical", 30) for _ in range(2))
+    assert_agree(names["add"](a, b, 2.5), tf.sparse.add(theirs(a), theirs(b), 2.5))
+
+
+def test_the_advice_for_batches_of_sampled_products(rng):
+    st = sk.stack([sk.eye(3, dtype="f4")] * 2)
+    a, b = draw(rng, (2, 3, 4), "f4"), draw(rng, (2, 4, 3), "f4")
+    ours = sk.einsum("bij,bik,bkj->bij", st.with_values(np.ones(st.nnz)), a, b)
+    np.testing.assert_allclose(ours.to_dense(), (a @ b) * np.eye(3), 1e-5, 1e-6)
 
 
 @depths

@@ -54,7 +54,7 @@ def test_the_cost_follows_the_entries():
 
 def test_a_result_that_would_be_dense_is_refused():
     st = sk.SparseTensor.from_dense([[1, 0], [3, 0]])
-    with pytest.raises(ValueError, match=r"segment 0 is empty.*pass fill_value=0"):
+    with pytest.raises(ValueError, match=r"segment is empty.*pass fill_value=0"):
         sk.segment_median(st, [1, 1])
     with pytest.raises(ValueError, match="fill_value is 1; expected 0 or None"):
         sk.segment_median(st, [1, 1], fill_value=1)

@@ -392,7 +392,7 @@ cdef class Products:
         job.row_bytes = job.width * total_size(values)
         for table, rows in factors:
             if cnp.PyArray_DIM(table, 1) == job.width:
-                assert job.width == 1 or cnp.PyArray_STRIDE(table, 1) == values.itemsize
+                assert cnp.PyArray_IS_C_CONTIGUOUS(table[:1])
                 job.tables[job.n_tables] = describe_factor(table, &rows.view)
                 job.n_tables += 1
             else:
