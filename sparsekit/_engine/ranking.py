@@ -6,10 +6,19 @@ from typing import Any
 import numpy as np
 
 from sparsekit._core import dtypes
-from sparsekit._core.dtypes import FLOAT32, FLOAT64, INT64, fit_scalar, native
+from sparsekit._core.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    fit_scalar,
+    is_date,
+    missing_value,
+    native,
+)
 from sparsekit._core.typing import Array, DType, Shape
-from sparsekit._engine import indexes, layout
+from sparsekit._engine import indexes, layout, plan
 from sparsekit._engine.groups import Groups
+from sparsekit._engine.reductions import MAX, MIN
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.move import copying
 from sparsekit._kernels.ranking import best as best_kernels
@@ -26,20 +35,20 @@ _HALF = np.array([0.5])
 
 
 def check_ordered(dtype: DType, name: str = "data") -> None:
-    if dtype.kind not in "mM":
+    if not is_date(dtype):
         dtypes.check_ordered(dtype, name)
 
 
 def quantile_dtype(dtype: DType) -> DType:
     check_ordered(dtype)
-    return native(dtype) if dtype.kind in "mM" else dtypes.mean_dtype(dtype)
+    return native(dtype) if is_date(dtype) else dtypes.mean_dtype(dtype)
 
 
 def _runs(table: Array, groups: Groups, *, needs_rows: bool, skips_empty: bool = True) -> Runs:
     """Bring each segment's items together, by moving the values themselves where that will do."""
     check_ordered(table.dtype)
     size, used = groups.size, None
-    if skips_empty and groups.has_index and size > 4 * groups.length + 1024:
+    if skips_empty and groups.has_index and plan.is_mostly_empty(groups.length, size):
         used, groups = groups.used(in_order=True)
     is_unsorted = groups.has_index and not groups.is_kept and not groups.is_sorted()
     if is_unsorted and not needs_rows and table.ndim == 1 and indexes.can_carry(table):
@@ -47,6 +56,10 @@ def _runs(table: Array, groups: Groups, *, needs_rows: bool, skips_empty: bool =
         return Runs(table, offsets, None, used, size)
     offsets, order = groups.layout()
     return Runs(table, offsets.astype(np.intp, copy=False), order, used, size)
+
+
+def _fill(fill_value: Any, default: Array) -> Array:
+    return default if fill_value is None else fit_scalar(fill_value, default.dtype, "fill_value")
 
 
 def _filled(shape: Shape, dtype: DType, value: Any) -> Array:
@@ -60,10 +73,6 @@ def _filled(shape: Shape, dtype: DType, value: Any) -> Array:
     return out
 
 
-def _missing(dtype: DType) -> Any:
-    return "NaT" if dtype.kind in "mM" else np.nan
-
-
 def _quantiles(
     runs: Runs,
     shape: Shape,
@@ -74,9 +83,8 @@ def _quantiles(
     fill_value: Any,
     zeros: Array | None,
 ) -> Array:
-    fill = _missing(dtype) if fill_value is None else fit_scalar(fill_value, dtype, "fill_value")
-    work = dtype if dtype.kind in "mM" or dtype == FLOAT32 else FLOAT64
-    out = _filled((len(levels), *shape), work, fill)
+    work = dtype if is_date(dtype) or dtype == FLOAT32 else FLOAT64
+    out = _filled((len(levels), *shape), work, _fill(fill_value, missing_value(dtype)))
     if zeros is not None:
         zeros = np.ascontiguousarray(zeros, INT64)
         np.copyto(out, np.zeros((), work), where=layout.per_row(zeros > 0, out[0]))
@@ -168,15 +176,6 @@ def ranks(table: Array, groups: Groups, method: str, *, skipna: bool = False) ->
     return out
 
 
-def _worst(dtype: DType, largest: bool, skipna: bool) -> Any:
-    """Return what the max, or the min, of an empty segment is."""
-    if dtype.kind == "b":
-        return not largest
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).min if largest else np.iinfo(dtype).max
-    return _missing(dtype) if skipna or dtype.kind in "mM" else -np.inf if largest else np.inf
-
-
 def best(
     table: Array,
     groups: Groups,
@@ -189,11 +188,8 @@ def best(
     """Return the values and rows of each segment's `k` best items, with `k` rows per segment."""
     runs = _runs(table, groups, needs_rows=True)
     shape, dtype = layout.with_rows(table, groups.size * k), native(table.dtype)
-    if fill_value is None:
-        values = _filled(shape, table.dtype, _worst(dtype, largest, skipna))
-    else:
-        values = _filled(shape, table.dtype, fit_scalar(fill_value, dtype, "fill_value"))
-    rows = _filled(shape, INT64, groups.length)
+    padding = _fill(fill_value, (MAX if largest else MIN).empty_value(dtype, skipna=skipna))
+    values, rows = _filled(shape, table.dtype, padding), _filled(shape, INT64, groups.length)
     best_kernels.take(runs, k, largest, skipna, values, rows)
     return values.astype(dtype, copy=False), rows
 

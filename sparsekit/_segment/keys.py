@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsekit._core.arguments import MAX_LENGTH, as_array, as_sequence, check_shape
-from sparsekit._core.dtypes import FLOAT64, INT64, UINT64, index_dtype, promote
+from sparsekit._core.dtypes import FLOAT64, INT64, UINT64, index_dtype, is_date, promote
 from sparsekit._core.typing import Array, Shape
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.labelling import coded, column_of, label
@@ -83,7 +83,7 @@ def _comparable(samples: Array, given: Any, number: int) -> tuple[Array, Array]:
             f"{samples.dtype}"
         )
     common = promote(samples.dtype, edges.dtype)
-    is_time = common.kind in "mM"
+    is_time = is_date(common)
     work = {"b": INT64, "i": INT64, "u": UINT64}.get(common.kind, common if is_time else FLOAT64)
     private = edges.astype(work)
     if not (rises := private[1:] > private[:-1]).all():
@@ -92,7 +92,7 @@ def _comparable(samples: Array, given: Any, number: int) -> tuple[Array, Array]:
             f"{name}[{at}] is {edges[at]}, after {edges[at - 1]}; expected edges that rise"
         )
     if is_time:  # NaT is the least int64, and so below every edge
-        samples, private = samples.astype(work, copy=False).view(INT64), private.view(INT64)
+        samples = samples.astype(work, copy=False)
     return samples.reshape(-1), private
 
 

@@ -1,17 +1,19 @@
 """Medians, quantiles, ranks, the best items and the distinct ones, by segment."""
 
+from __future__ import annotations
+
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparsekit._core.arguments import as_array, as_length, check_choice
-from sparsekit._core.docstrings import with_paragraphs
+from sparsekit._core.arguments import as_array, as_flag, as_length, check_choice
 from sparsekit._core.dtypes import FLOAT64
 from sparsekit._core.typing import Array, Mode
 from sparsekit._engine import ranking
-from sparsekit._segment.dense import arrange, covered_axis, documented
-from sparsekit._segment.ids import read_ids
+from sparsekit._segment.dense import arrange
+from sparsekit._segment.ids import covered_axis, read_ids
+from sparsekit._segment.paragraphs import documented
 from sparsekit._segment.segments import Segments
 from sparsekit._tensor.quantiles import segment_quantiles
 from sparsekit._tensor.scipy_interop import as_tensor, is_sparse
@@ -19,13 +21,6 @@ from sparsekit._tensor.tensor import SparseTensor
 
 QuantileMethod: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
 RankMethod: TypeAlias = Literal["average", "min", "max", "dense", "ordinal"]
-
-with_skipna = with_paragraphs(
-    skipna="""
-skipna : bool
-    Treat NaN and NaT as absent, in each column by itself. A segment with nothing left is empty.
-"""
-)
 
 
 def as_levels(q: Any) -> Array:
@@ -53,6 +48,7 @@ def _quantile(
     fill_value: Any,
     mode: Any,
 ) -> Any:
+    skipna = as_flag(skipna, "skipna")
     if is_sparse(data):
         tensor = as_tensor(data, "data")
         groups, ids_shape = read_ids(segment_ids, num_segments, mode)
@@ -68,7 +64,6 @@ def _quantile(
 
 
 @documented
-@with_skipna
 def segment_median(
     data: ArrayLike | SparseTensor,
     segment_ids: ArrayLike | Segments,
@@ -109,7 +104,6 @@ def segment_median(
 
 
 @documented
-@with_skipna
 def segment_quantile(
     data: ArrayLike | SparseTensor,
     segment_ids: ArrayLike | Segments,
@@ -125,7 +119,7 @@ def segment_quantile(
     """Return quantiles of each segment, as `numpy.quantile` does.
 
     Empty segments give NaN, or NaT, and NaN propagates. Floats keep their dtype, and integers give
-    float64. Dates and durations are rounded to their nearest unit, and a half downwards. Between a
+    float64. Dates and durations are rounded to their nearest unit, a half towards zero. Between a
     number and an infinity lies that infinity. A `SparseTensor` gives a `SparseTensor`, and its
     implicit zeros take part.
 
@@ -159,7 +153,6 @@ def segment_quantile(
 
 
 @documented
-@with_skipna
 def segment_nunique(
     data: ArrayLike,
     segment_ids: ArrayLike | Segments,
@@ -192,13 +185,12 @@ def segment_nunique(
     """
     table, groups, _, shape, _ = arrange(data, segment_ids, num_segments, axis, mode)
     results = ranking.order_statistics(
-        ["nunique"], table, groups, skipna=skipna, fill_value=fill_value
+        ["nunique"], table, groups, skipna=as_flag(skipna, "skipna"), fill_value=fill_value
     )
     return results["nunique"].reshape(shape)
 
 
 @documented
-@with_skipna
 def segment_topk(
     data: ArrayLike,
     segment_ids: ArrayLike | Segments,
@@ -245,7 +237,7 @@ def segment_topk(
     array([[1, 2],
            [3, 4]])
     """
-    k = as_length(k, "k")
+    k, largest, skipna = as_length(k, "k"), as_flag(largest, "largest"), as_flag(skipna, "skipna")
     table, groups, _, shape, axis = arrange(data, segment_ids, num_segments, axis, mode)
     values, rows = ranking.best(table, groups, k, largest, skipna=skipna, fill_value=fill_value)
     shape = (*shape[: axis + 1], k, *shape[axis + 1 :])
@@ -253,7 +245,6 @@ def segment_topk(
 
 
 @documented
-@with_skipna
 def segment_rank(
     data: ArrayLike,
     segment_ids: ArrayLike | Segments,
@@ -290,4 +281,4 @@ def segment_rank(
     """
     check_choice(method, ranking.RANK_METHODS, "method")
     table, groups, shape, _, _ = arrange(data, segment_ids, num_segments, axis, mode)
-    return ranking.ranks(table, groups, method, skipna=skipna).reshape(shape)
+    return ranking.ranks(table, groups, method, skipna=as_flag(skipna, "skipna")).reshape(shape)

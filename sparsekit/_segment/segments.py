@@ -1,5 +1,7 @@
 """Segment ids that are checked and grouped once."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any, Self
@@ -8,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparsekit._core.arguments import as_array, as_axis, as_indices
-from sparsekit._core.dtypes import INT64, REAL, family, fit_scalar, is_number, native
+from sparsekit._core.dtypes import INT64, fit_scalar, missing_value, native
 from sparsekit._core.errors import raise_bad_index
-from sparsekit._core.typing import Array, DType, Mode, Shape
+from sparsekit._core.typing import Array, Mode, Shape
 from sparsekit._engine import indexes, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import count
@@ -50,7 +52,7 @@ class Segments(CheckedIds):
 
     def __init__(
         self,
-        segment_ids: "ArrayLike | Segments",
+        segment_ids: ArrayLike | Segments,
         num_segments: int | None = None,
         *,
         mode: Mode = "raise",
@@ -211,7 +213,11 @@ class Segments(CheckedIds):
             )
         dtype, n_planes, width = native(array.dtype), math.prod(before), math.prod(after)
         table = np.ascontiguousarray(array, dtype).reshape(n_planes, size, width)
-        fill = _gap(dtype) if fill_value is None else fit_scalar(fill_value, dtype, "fill_value")
+        fill = (
+            missing_value(dtype)
+            if fill_value is None
+            else fit_scalar(fill_value, dtype, "fill_value")
+        )
         if index.drop:
             table = np.concatenate([table, np.broadcast_to(fill, (n_planes, 1, width))], axis=1)
         shape = before + self._shape + after
@@ -232,17 +238,6 @@ class Segments(CheckedIds):
 def _unpickle(ids: Array, num_segments: int, keys: Sequence[Array] | None = None) -> Segments:
     groups, shape = read_ids(ids, num_segments, "drop")
     return Segments._of(keep(groups), shape, keys)
-
-
-def _gap(dtype: DType) -> Array:
-    """Return NaN or NaT where `dtype` has one, and else its zero."""
-    if dtype.kind in "mM":
-        return np.array("NaT", dtype)
-    return (
-        np.full((), np.nan, dtype)
-        if is_number(dtype) and family(dtype) >= REAL
-        else np.zeros((), dtype)
-    )
 
 
 def _read_only(array: Array) -> Array:

@@ -43,7 +43,8 @@ def test_quantiles_match_numpy(rng, method):
 def exact_quantile(counts, q):
     ordered, place = sorted(counts), q * (len(counts) - 1)
     low, high = ordered[math.floor(place)], ordered[math.ceil(place)]
-    return math.ceil(low + (high - low) * Fraction(place % 1) - Fraction(1, 2))
+    exact = low + (high - low) * Fraction(place % 1)
+    return min(math.floor(exact), math.ceil(exact), key=lambda n: (abs(n - exact), abs(n)))
 
 
 def test_quantiles_of_times_are_exact(rng):
@@ -206,6 +207,7 @@ def test_many_segments_and_columns(rng):
         (sk.segment_quantile, {"q": 0.5, "method": "hazen"}, ValueError, "method is 'hazen'"),
         (sk.segment_rank, {"method": "first"}, ValueError, "method is 'first'.*'ordinal'"),
         (sk.segment_topk, {"k": -1}, ValueError, "k is -1; expected"),
+        (sk.segment_topk, {"k": 1, "largest": "no"}, TypeError, "largest is 'no'"),
         (sk.segment_topk, {"k": 2.0}, TypeError, "k is 2.0, of type float"),
         (sk.segment_topk, {"k": 2**60}, MemoryError, "cannot be allocated"),
         (sk.segment_topk, {"k": 1, "fill_value": 0.5}, ValueError, "fill_value is 0.5"),

@@ -16,12 +16,10 @@ cnp.import_array()
 
 cdef int describe_values(cnp.ndarray array, Values* values) except -1:
     """Fill `values` from a table of real numbers, dates or durations."""
-    dtype = (<object>array).dtype
-    if dtype.kind in "mM":
-        values.scale = TIME
-        return describe(array.view(f"{dtype.byteorder}i8"), &values.table)
     describe(array, &values.table)
-    if values.table.kind >= common.FLOAT16:
+    if array.descr.kind == c"m" or array.descr.kind == c"M":
+        values.scale = TIME
+    elif values.table.kind >= common.FLOAT16:
         values.scale = REAL
     else:
         values.scale = UNSIGNED if values.table.kind == common.UINT64 else SIGNED

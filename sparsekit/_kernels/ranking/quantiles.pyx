@@ -72,12 +72,13 @@ cdef inline double between_numbers(double low, double high, double fraction) noe
 
 
 cdef inline int64_t between_times(int64_t low, int64_t high, double fraction) noexcept nogil:
-    """Interpolate in 128-bit fixed point, to the nearest unit. A half is rounded down."""
+    """Interpolate in 128-bit fixed point, to the nearest unit. A half goes towards zero."""
     cdef uint64_t gap = high - low, part = <uint64_t>(fraction * 18446744073709551616.0)
     cdef uint64_t a = gap >> 32, b = <uint32_t>gap, c = part >> 32, d = <uint32_t>part
     cdef uint64_t middle = a * d + (b * d >> 32)
     cdef uint64_t whole = a * c + (middle >> 32) + (b * c + <uint32_t>middle >> 32)
-    return low + <int64_t>whole + (gap * part > 1ULL << 63)
+    cdef int64_t floor = low + <int64_t>whole
+    return floor + (gap * part > (1ULL << 63) - (floor < 0))
 
 
 cdef inline void write_number(const Job* job, intp cell, double number) noexcept nogil:
