@@ -9,13 +9,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsekit._core.dtypes import INT64
+from sparsekit._core.dtypes import FLOAT64, INT64
 from sparsekit._core.errors import raise_overflow
 from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array
 from sparsekit._engine import reducing
 from sparsekit._engine.groups import Groups
-from sparsekit._engine.reductions import Reduction
+from sparsekit._engine.reductions import SUM, Reduction
 from sparsekit._engine.summaries import Pass, Summariser, pick, weights_for
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.reduce.cells import State
@@ -54,6 +54,21 @@ class Partials(Summariser):
         slots = [np.stack(list(itertools.islice(arrays, p.summary().n_slots))) for p in self.passes]
         return slots, list(arrays)
 
+    def _can_fold(self) -> bool:
+        """Tell whether the one state is a count and a float, which the faster folds can make."""
+        reduction, *others = self.reductions
+        is_real = self._source.kind == self.dtypes[0].kind == "f"
+        return bool(reduction.fold) and is_real and not (others or self._skipna)
+
+    def _fold(self, data: Array, groups: Groups) -> list[Array]:
+        (reduction,) = self.reductions
+        if reduction.is_extreme:
+            totals = reducing.reduce(reduction, data, groups, self.dtypes[0]).astype(FLOAT64)
+        else:
+            totals = reducing.reduce(SUM, data, groups, FLOAT64)
+        counts = reducing.count(groups).repeat(data.shape[1]).reshape(totals.shape)
+        return [counts, totals.view(INT64)]
+
     def start(
         self,
         data: Array,
@@ -62,6 +77,8 @@ class Partials(Summariser):
         weights: Array | None = None,
     ) -> list[Array]:
         """Return the partial of a chunk, whose rows have these rising `positions` in the whole."""
+        if weights is None and self._can_fold():
+            return self._fold(data, groups)
         data, weights = self.terms(data, weights)
         slots = []
         for each in self.passes:

@@ -6,6 +6,7 @@ import os
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 
 import sparsekit as sk
 
@@ -33,7 +34,7 @@ def client():
         yield client
 
 
-@pytest.mark.parametrize("name", skd.__all__)
+@pytest.mark.parametrize("name", sorted(set(skd.__all__) - {"segment_stats"}))
 def test_results_equal_those_in_memory(client, name):
     def call(library, data, ids):
         special = {"segment_count": (ids, 60), "scatter_nd": (ids[:, None], data, (60, 3))}
@@ -41,6 +42,14 @@ def test_results_equal_those_in_memory(client, name):
 
     lazy = call(skd, da.from_array(DATA, 400), da.from_array(IDS, 700))
     assert_allclose(client.compute(lazy).result(60), call(sk, DATA, IDS), rtol=1e-12)
+
+
+def test_statistics_of_csr_blocks(client):
+    dense = DATA * (DATA > 1)
+    blocks = da.from_array(dense, 400).map_blocks(csr_array, meta=csr_array((0, 0)))
+    lazy = skd.segment_stats(blocks, IDS, 50, stats=["mean", "var"])
+    for name, expected in sk.segment_stats(dense, IDS, 50, stats=list(lazy)).items():
+        assert_allclose(client.compute(lazy[name]).result(60).to_dense(), expected, rtol=1e-12)
 
 
 def test_a_bad_id_comes_back_with_its_global_position(client):
