@@ -121,7 +121,7 @@ def test_a_bridge_has_an_entry_for_each_name(bridge):
     source = (ROOT / "sparsekit" / bridge / "__init__.py").read_text()
     names = ast.literal_eval(re.search(r"^__all__ = (\[.*?\])", source, re.M | re.DOTALL)[1])
     page = (DOCS / "reference" / f"{bridge}.rst").read_text()
-    assert sorted(re.findall(r"autofunction:: (\w+)", page)) == sorted(names)
+    assert sorted(re.findall(r"auto(?:function|class):: (\w+)", page)) == sorted(names)
 
 
 @pytest.mark.parametrize("bridge", BRIDGES)

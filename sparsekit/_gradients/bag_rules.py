@@ -108,13 +108,14 @@ def _extreme(
     return {"data": for_data, "weights": xp.concatenate(for_weights) if for_weights else None}
 
 
-BY_REDUCTION = {
-    SUM: Rule(data=_sum, weights=_sum_weights),
-    MEAN: Rule(data=partial(_average, 1), weights=partial(_average_weights, 1)),
-    SQRT_N: Rule(data=partial(_average, 2), weights=partial(_average_weights, 2)),
-    MIN: Rule(data=partial(_extreme, MIN), weights=partial(_extreme, MIN)),
-    MAX: Rule(data=partial(_extreme, MAX), weights=partial(_extreme, MAX)),
-}
+def _rule(reduction: Reduction) -> Rule:
+    if reduction.is_extreme:
+        return Rule(data=partial(_extreme, reduction), weights=partial(_extreme, reduction))
+    if power := reduction.weight_power:
+        return Rule(data=partial(_average, power), weights=partial(_average_weights, power))
+    return Rule(data=_sum, weights=_sum_weights)
+
+
 REDUCTIONS: dict[Operation, Reduction] = {
     gathered.sparse_segment_sum: SUM,
     gathered.sparse_segment_mean: MEAN,
@@ -122,6 +123,7 @@ REDUCTIONS: dict[Operation, Reduction] = {
     gathered.sparse_segment_min: MIN,
     gathered.sparse_segment_max: MAX,
 }
+BY_REDUCTION = {reduction: _rule(reduction) for reduction in REDUCTIONS.values()}
 RULES: dict[Operation, Rule] = {
     **{operation: BY_REDUCTION[reduction] for operation, reduction in REDUCTIONS.items()},
     primitives.pair_sums: BY_REDUCTION[SUM],
@@ -130,8 +132,8 @@ RULES: dict[Operation, Rule] = {
 
 
 def check_sparse_grad(reduction: Reduction) -> None:
-    """Refuse the reductions whose table gradient reads the table, and so cannot renumber it."""
-    if "data" in BY_REDUCTION[reduction].reads["data"]:
+    """Refuse the extremes. Their gradient reads the table, whose rows cannot be renumbered."""
+    if reduction.is_extreme:
         raise ValueError(
             f"sparse_grad is True for the {reduction.name}; expected the sum, mean or sqrt_n"
         )

@@ -30,7 +30,7 @@ class Like(NamedTuple):
 
 
 class Library:
-    """NumPy. PyTorch's overrides the first four members; `xp` spells the rest alike in both."""
+    """NumPy. PyTorch's overrides the first five members; `xp` spells the rest alike in both."""
 
     xp: Any = np
 
@@ -43,6 +43,9 @@ class Library:
     def constant(self, array: Any) -> Any:
         """Return `array` as a value that no derivative passes through."""
         return array
+
+    def move_axis(self, array: Any, source: int, destination: int) -> Any:
+        return np.moveaxis(array, source, destination)
 
     def work_dtype(self, dtype: Any) -> Any:
         return self.xp.promote_types(dtype, self.xp.float32)
@@ -129,7 +132,10 @@ class By(NamedTuple):
 
     def along(self, array: Any) -> Any:
         """Give an item per id, or per segment, the other axes of the data, with length 1."""
-        return array.reshape(*(1,) * self.axis, *array.shape, *(1,) * (len(self.shape) - self.end))
+        return array.reshape(self.shape_along(array.shape))
+
+    def shape_along(self, shape: Shape) -> Shape:
+        return (*(1,) * self.axis, *shape, *(1,) * (len(self.shape) - self.end))
 
     def place(self, values: Any, positions: Any) -> Any:
         """Sum each value into its position along the ids, unless that is out of range."""
@@ -138,7 +144,8 @@ class By(NamedTuple):
         n_planes, length, width = map(math.prod, (before, self.ids_shape, after))
         n_values = math.prod(values.shape[self.axis : values.ndim - len(after)])
         rows = xp.broadcast_to(positions, values.shape).reshape(n_planes, n_values, width)
-        starts = library.positions((n_planes, 1, 1)) * (length * width) + library.positions((width,))
+        starts = library.positions((n_planes, 1, 1)) * (length * width)
+        starts = starts + library.positions((width,))
         cells = xp.where((rows >= 0) & (rows < length), rows * width + starts, -1)
         sums = library.run(
             segment_sum, values.reshape(-1), cells.reshape(-1), math.prod(self.shape), mode="drop"

@@ -10,18 +10,20 @@ from typing import Any
 import numpy as np
 
 from sparsekit._core.arguments import as_axis
-from sparsekit._core.dtypes import FLOAT64, INT64, fit_scalar
-from sparsekit._core.memory import allocate
+from sparsekit._core.dtypes import FLOAT64, INT64, rounded
 from sparsekit._core.typing import Array, DType, Shape
-from sparsekit._engine import entrywise, layout, moving
+from sparsekit._engine import entrywise, layout, moving, ranking
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import reduce
 from sparsekit._engine.reductions import BY_NAME, SUM
-from sparsekit._engine.statistics import rounded
+from sparsekit._kernels.runtime import scratch
+from sparsekit._segment.embedding import _clipped
 from sparsekit._segment.ids import read_ids
 from sparsekit._segment.pairs import Pairs, read_pairs
+from sparsekit._segment.ranking import as_levels
 from sparsekit._segment.reductions import segment_sum
 from sparsekit._segment.segments import Segments
+from sparsekit._segment.statistics import segment_stats
 from sparsekit._segment.table_gradients import sparse_segment_sum_grad
 
 
@@ -29,6 +31,7 @@ def as_segments(groups: Groups, shape: Shape | None = None) -> Segments:
     """Wrap groups, so that public functions use them as they are."""
     segments = Segments.__new__(Segments)
     segments._groups, segments._shape = groups, (groups.length,) if shape is None else shape
+    segments._keys = None
     return segments
 
 
@@ -39,7 +42,7 @@ def _with_dense_rows(table: Array, n_reads: int) -> Array:
 
 def times(data: Array, factors: Array) -> Array:
     """Multiply arrays of one dtype, where `factors` broadcasts against `data`."""
-    out = allocate(data.shape, data.dtype)
+    out = scratch.empty(data.shape, data.dtype)
     with np.errstate(all="ignore"):
         np.multiply(data, factors, out=out)
         if np.isnan(out.min(initial=0)):
@@ -48,34 +51,15 @@ def times(data: Array, factors: Array) -> Array:
 
 
 def segment_expand(
-    data: Array,
-    segment_ids: Any,
-    num_segments: int | None = None,
-    *,
-    axis: int = 0,
-    fill_value: Any = 0,
-    mode: str = "raise",
+    data: Array, segment_ids: Any, num_segments: Any, *, axis: int, fill_value: Any, mode: str
 ) -> Array:
-    """Give each row its segment's slice of `data`."""
-    axis = as_axis(axis, data.ndim)
-    if num_segments not in (None, data.shape[axis]):
-        raise ValueError(
-            f"values has shape {data.shape}; expected a length of {num_segments} along axis "
-            f"{axis}, for one value per segment"
-        )
-    groups, ids_shape = read_ids(segment_ids, data.shape[axis], mode)
-    if axis:
-        table = entrywise.spread(layout.as_table(data, axis), groups)
-    else:
-        table = moving.take(_with_dense_rows(data, groups.length), groups.index)
-    if fill_value is None:
-        fill_value = 0 if data.dtype.kind in "biu" else np.nan
-    if fill_value != 0:
-        fill = fit_scalar(fill_value, data.dtype, "fill_value")
-        if groups.drops:
-            is_dropped = ~moving.take(np.ones(groups.size, bool), groups.index)
-            (layout.rows_first(table) if axis else table)[is_dropped] = fill
-    return table.reshape(*data.shape[:axis], *ids_shape, *data.shape[axis + 1 :])
+    """Do as `Segments.expand`, with ids in any form."""
+    if num_segments is None and data.ndim and not isinstance(segment_ids, Segments):
+        num_segments = data.shape[as_axis(axis, data.ndim)]
+    groups, ids_shape = read_ids(segment_ids, num_segments, mode)
+    if data.ndim and axis == 0 and fill_value == 0 and groups.length < groups.size == len(data):
+        return moving.take(data, groups.index, ids_shape)  # reads only the rows that it needs
+    return as_segments(groups, ids_shape).expand(data, axis=axis, fill_value=fill_value)
 
 
 def _transform(name: str, data: Array, others: Array, axis: int, *ids: Any) -> Array:
@@ -105,7 +89,7 @@ def segment_products_before(
     """Return for each item the float64 product of the earlier ones in its segment."""
     groups, ids_shape = read_ids(segment_ids, num_segments, mode)
     table = layout.as_table(data, axis, len(ids_shape))
-    return entrywise.running("product_before", table, groups, FLOAT64).reshape(data.shape)
+    return entrywise.products_before(table, groups, FLOAT64).reshape(data.shape)
 
 
 def segment_carry(
@@ -116,7 +100,7 @@ def segment_carry(
     offsets, order = groups.layout()
     rows = np.arange(offsets[-1]) if order is None else order[: offsets[-1]]
     n_earlier = np.arange(len(rows)) - np.repeat(offsets[:-1], np.diff(offsets))
-    out = allocate(data.shape, data.dtype, np.zeros)
+    out = scratch.zeros(data.shape, data.dtype)
     terms, links, target = [
         layout.rows_first(layout.as_table(array, axis, len(ids_shape)))
         for array in (data, factors, out)
@@ -133,6 +117,59 @@ def segment_carry(
     return out
 
 
+def segment_quantile_positions(
+    data: Array,
+    segment_ids: Any,
+    num_segments: Any,
+    *,
+    q: Any,
+    method: str,
+    axis: int,
+    skipna: bool,
+    mode: str,
+) -> tuple[Array, ...]:
+    """Return the two positions that each quantile lies between, and the share of the second.
+
+    The first axis is that of the flattened `q`.
+    """
+    groups, ids_shape = read_ids(segment_ids, num_segments, mode)
+    table, levels = layout.as_table(data, axis, len(ids_shape)), as_levels(q).reshape(-1)
+    shape = (len(levels), *data.shape[:axis], groups.size, *data.shape[axis + len(ids_shape) :])
+    parts = ranking.quantile_positions(table, groups, levels, method, skipna=skipna)
+    return tuple([part.reshape(shape) for part in parts])
+
+
+def segment_first_extremes(
+    data: Array,
+    segment_ids: Any,
+    num_segments: Any,
+    *,
+    largest: bool,
+    limit: Any,
+    axis: int,
+    mode: str,
+) -> tuple[Array, Array]:
+    """Return each segment's first extreme, and its position, as torch_scatter has them.
+
+    NaN is skipped. Where no item is better than `limit`, they are 0 and the number of ids.
+    """
+    groups, ids_shape = read_ids(segment_ids, num_segments, mode)
+    names = ("max", "argmax") if largest else ("min", "argmin")
+    segments = as_segments(groups, ids_shape)
+    values, positions = segment_stats(data, segments, stats=names, axis=axis, skipna=True).values()
+    with np.errstate(invalid="ignore"):
+        is_found = values > limit if largest else values < limit
+    if not is_found.all():
+        np.putmask(values, ~is_found, 0)
+        np.putmask(positions, ~is_found, groups.length)
+    return values, positions
+
+
+def clip_rows(data: Array, *, max_norm: float) -> Array:
+    """Scale down the rows whose Euclidean norm exceeds `max_norm`."""
+    return _clipped(moving.copy(data), max_norm)
+
+
 def distinct_ids(segment_ids: Any, num_segments: Any, *, mode: str) -> tuple[Array, Array]:
     """Return the sorted ids that occur, and each row's position among them, or -1."""
     groups, ids_shape = read_ids(segment_ids, num_segments, mode)
@@ -144,7 +181,7 @@ def for_all_pairs(values: Array, pairs: Pairs) -> Array:
     """Put zeros between the values of `pairs`, for the pairs that were dropped."""
     if pairs.kept is None:
         return values
-    out = allocate((len(pairs.kept), *values.shape[1:]), values.dtype, np.zeros)
+    out = scratch.zeros((len(pairs.kept), *values.shape[1:]), values.dtype)
     out[pairs.kept] = values
     return out
 
@@ -163,7 +200,7 @@ def pair_sums(
     arguments = _with_dense_rows(data, length), segment_ids, indices, num_segments
     if weights is None or np.isfinite(weights).all():
         return sparse_segment_sum_grad(*arguments, weights=weights, mode=mode)
-    terms = segment_expand(data, indices, mode=mode)
+    terms = segment_expand(data, indices, None, axis=0, fill_value=0, mode=mode)
     factors = weights.reshape(weights.shape + (1,) * (terms.ndim - weights.ndim))
     return segment_sum(times(terms, factors), segment_ids, num_segments, mode=mode)
 
@@ -185,7 +222,7 @@ def pair_dots(
     """
     pairs = read_pairs(data.shape, indices, segment_ids, num_segments, None, mode)
     segments = pairs.groups.index
-    table, rows = layout.gatherable(data, pairs.rows.index)
+    table, rows = moving.gatherable(data, pairs.rows.index)
     others = layout.as_table(_with_dense_rows(factors, len(rows)))
     dots = entrywise.dot_rows(table, rows, others, segments, factors.dtype, n_heads or 1)
     if np.isnan(dots.min(initial=0)):
@@ -211,7 +248,7 @@ def pair_extremes(
 ) -> tuple[Array, Array]:
     """Return each segment's extreme, in float32 or float64, and how many terms attain it."""
     pairs = read_pairs(data.shape, indices, segment_ids, num_segments, weights, mode)
-    table, rows = layout.gatherable(data, pairs.rows.index)
+    table, rows = moving.gatherable(data, pairs.rows.index)
     arguments = table, pairs.groups, dtype, rows, pairs.weights
     extremes = reduce(BY_NAME[reduction], *arguments)
     ties = reduce(SUM, *arguments, transform="is_match", references=extremes)
@@ -231,7 +268,7 @@ def pair_matches(
 ) -> Array:
     """Do as `segment_matches` for the terms `data[indices] * weights`."""
     pairs = read_pairs(data.shape, indices, segment_ids, num_segments, weights, mode)
-    table, rows = layout.gatherable(data, pairs.rows.index)
+    table, rows = moving.gatherable(data, pairs.rows.index)
     others = references.reshape(layout.with_rows(table, num_segments))
     wins = entrywise.transform(
         "is_match", table, others, pairs.groups, others.dtype, rows, pairs.weights

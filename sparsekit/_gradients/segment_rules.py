@@ -4,19 +4,29 @@ Dropped rows get 0 whatever they hold, and so do the items of a segment whose co
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any
 
 from sparsekit._gradients import primitives
 from sparsekit._gradients.language import By, Like, Operation, Rule
-from sparsekit._segment import reductions, statistics
+from sparsekit._segment import cumulative, presence, ranking, reductions, statistics
+
+_KNOW_ABSENCE = ("skipna", "positions")  # a rule that reads one of these skips NaN by itself
+
+
+def _wide_for(by: By, grad: Any, weights: Any) -> Any:
+    """Return the cotangent in a dtype that holds the weights too."""
+    library = by.library
+    return library.cast(
+        grad, library.xp.promote_types(*map(library.work_dtype, (grad.dtype, weights.dtype)))
+    )
 
 
 def _sum(by: By, grad: Any, like: Like, weights: Any) -> Any:
     if weights is None:
         return by.expand(by.library.cast(grad, like.dtype))
-    return by.scale(weights, grad)
+    return by.scale(weights, _wide_for(by, grad, weights))
 
 
 def _sum_weights(by: By, grad: Any, data: Any) -> Any:
@@ -26,7 +36,7 @@ def _sum_weights(by: By, grad: Any, data: Any) -> Any:
 def _over_weights(by: By, grad: Any, weights: Any) -> Any:
     library = by.library
     totals = by.call(reductions.segment_sum, weights, dtype=library.xp.float64)
-    return library.times(library.widen(grad), library.reciprocal(totals))
+    return library.times(_wide_for(by, grad, weights), library.reciprocal(totals))
 
 
 def _mean(by: By, grad: Any, like: Like, weights: Any) -> Any:
@@ -65,10 +75,17 @@ def _extreme(operation: Operation, by: By, grad: Any, data: Any) -> Any:
     return _shared(by, grad, data, by.call(operation, data))
 
 
+def _end(operation: Operation, by: By, grad: Any) -> Any:
+    """Pull back through the first or the last items."""
+    rows = by.along(by.library.positions(by.ids_shape))
+    return by.place(grad, by.call(operation, rows, fill_value=-1))
+
+
 def _deviations(by: By, data: Any) -> Any:
     """Subtract the means, and then what their rounding has left."""
     deviations = data - by.expand(by.call(reductions.segment_mean, data))
-    return deviations - by.expand(by.call(reductions.segment_mean, deviations))
+    deviations -= by.expand(by.call(reductions.segment_mean, deviations))
+    return deviations
 
 
 def _var(by: By, grad: Any, data: Any, ddof: float) -> Any:
@@ -95,8 +112,43 @@ def _softmax(by: By, grad: Any, data: Any) -> Any:
     return weighted
 
 
+def _quantile(by: By, grad: Any, data: Any, q: Any, method: str, skipna: bool) -> Any:
+    library, xp = by.library, by.library.xp
+    lower, upper, fraction = by.call(
+        primitives.segment_quantile_positions, data, q=q, method=method, skipna=skipna
+    )
+    grad = library.widen(grad).reshape(fraction.shape)
+    shares = xp.concatenate([library.times(grad, 1 - fraction), library.times(grad, fraction)])
+    positions = xp.concatenate([lower, upper])
+    return by.place(*[library.move_axis(array, 0, by.axis) for array in (shares, positions)])
+
+
+def _median(by: By, grad: Any, data: Any, skipna: bool) -> Any:
+    return _quantile(by, grad, data, [0.5], "linear", skipna)
+
+
+def _picked(by: By, grad: Any, positions: Any) -> Any:
+    """Pull back through an operation that returns items, and then their positions."""
+    return by.place(grad, positions)
+
+
 def _cumsum(by: By, grad: Any) -> Any:
-    return by.call_backwards(statistics.segment_cumsum, grad)
+    return by.call_backwards(cumulative.segment_cumsum, grad)
+
+
+def _cumprod(by: By, grad: Any, data: Any) -> Any:
+    library = by.library
+    before = by.call(primitives.segment_products_before, data)
+    grad = library.cast(grad, before.dtype)
+    return library.times(before, grad + _carry(by, library.times(grad, data), data))
+
+
+def _running_extreme(operation: Operation, by: By, grad: Any, data: Any) -> Any:
+    """Send each cotangent to the latest item that has attained the extreme so far."""
+    library, xp = by.library, by.library.xp
+    attains = (data == by.call(operation, data)) | xp.isnan(data)
+    counted = xp.where(attains, by.along(library.positions(by.ids_shape)) + 1, 0)
+    return by.place(grad, by.call(cumulative.segment_cummax, counted) - 1)
 
 
 def _expand(by: By, grad: Any) -> Any:
@@ -142,6 +194,18 @@ def _times_factors(by: By, grad: Any, data: Any) -> Any:
     return by.library.times(grad, data)
 
 
+def _clip_rows(by: By, grad: Any, data: Any, max_norm: float) -> Any:
+    library, xp = by.library, by.library.xp
+    shape = (data.shape[0], math.prod(data.shape[1:]))
+    rows, grad = [library.cast(array, xp.float64).reshape(shape) for array in (data, grad)]
+    squares = (rows * rows).sum(1)[:, None]
+    is_short = squares <= max_norm**2
+    squares = xp.where(is_short, max_norm**2, squares)
+    radial = xp.where(is_short, 0, library.times(grad, rows).sum(1)[:, None])
+    across = grad - library.times(rows, library.times(radial, 1 / squares))
+    return library.times(across, max_norm / squares**0.5)
+
+
 # The operations whose results have a row per segment.
 REDUCING = {
     reductions.segment_sum: Rule(data=_sum, weights=_sum_weights),
@@ -153,42 +217,56 @@ REDUCING = {
     statistics.segment_var: Rule(data=_var),
     statistics.segment_std: Rule(data=_std),
     statistics.segment_logsumexp: Rule(data=_logsumexp),
+    presence.segment_first: Rule(data=partial(_end, presence.segment_first)),
+    presence.segment_last: Rule(data=partial(_end, presence.segment_last)),
+    ranking.segment_median: Rule(data=_median),
+    ranking.segment_quantile: Rule(data=_quantile),
+    ranking.segment_topk: Rule(data=_picked),
 }
 # Those whose results have a row per id.
 ROWWISE = {
     statistics.segment_softmax: Rule(data=_softmax),
-    statistics.segment_cumsum: Rule(data=_cumsum),
+    cumulative.segment_cumsum: Rule(data=_cumsum),
+    cumulative.segment_cumprod: Rule(data=_cumprod),
+    cumulative.segment_cummin: Rule(data=partial(_running_extreme, cumulative.segment_cummin)),
+    cumulative.segment_cummax: Rule(data=partial(_running_extreme, cumulative.segment_cummax)),
 }
-# What the rules themselves call. Each result has a row per id.
+# What the rules themselves call.
 PRIMITIVE = {
     primitives.segment_expand: Rule(data=_expand),
     primitives.segment_scale: Rule(data=_scale, factors=_scale_factors),
     primitives.segment_products_before: Rule(data=_products_before),
     primitives.segment_carry: Rule(data=_carry, factors=_carry_factors),
     primitives.times: Rule(data=_times, factors=_times_factors),
+    primitives.segment_first_extremes: Rule(data=_picked),
+    primitives.clip_rows: Rule(data=_clip_rows),
 }
 RULES: dict[Operation, Rule] = {**REDUCING, **ROWWISE, **PRIMITIVE}
 # For these two, the segments are the cells that the coordinates name.
 SCATTER, GATHER = Rule(updates=_scatter), Rule(params=_gather)
 
 
+def reads(operation: Operation, wanted: Collection[str], skipna: bool) -> set[str]:
+    """Return the names of the arguments that `pull_back` reads."""
+    names = RULES[operation].reads_of(wanted)
+    return names | {"data"} if skipna and names.isdisjoint(_KNOW_ABSENCE) else names
+
+
 def pull_back(
     operation: Operation, by: By, grad: Any, given: Mapping[str, Any], wanted: Mapping[str, Like]
 ) -> dict[str, Any]:
-    """Apply an operation's rule, which knows neither `skipna` nor the two shapes of `weights`."""
-    xp, rule, weights = by.library.xp, RULES[operation], given.get("weights")
-    likes = dict(wanted)
+    """Apply an operation's rule. To the rule, absent items are dropped rows of a single column."""
+    xp, rule = by.library.xp, RULES[operation]
+    weights, likes = given.get("weights"), dict(wanted)
     if weights is not None and weights.ndim < len(by.shape):
-        given = {**given, "weights": by.along(weights)}
-        if "weights" in wanted:
-            likes["weights"] = Like(given["weights"].shape, weights.dtype)
-    if given.get("skipna") and "positions" not in given:
+        weights = by.along(weights)
+    if "weights" in wanted and len(wanted["weights"].shape) < len(by.shape):
+        likes["weights"] = wanted["weights"]._replace(shape=by.shape_along(by.ids_shape))
+    if given.get("skipna") and rule.reads_of(wanted).isdisjoint(_KNOW_ABSENCE):
         if operation in REDUCING:
-            n_leading = grad.ndim - (len(by.shape) - len(by.ids_shape) + 1)
-            grad = xp.moveaxis(grad, n_leading + by.axis, n_leading)
-            grad = grad.reshape(*grad.shape[:n_leading], math.prod(grad.shape[n_leading:]))
+            grad = by.library.move_axis(grad, by.axis, 0).reshape(-1)
         if weights is not None:
-            given = {**given, "weights": xp.broadcast_to(given["weights"], by.shape)}
+            weights = xp.broadcast_to(weights, by.shape)
         by = by.without(xp.isnan(given["data"]))
-    gradients = rule.pull_back(by, grad, given, likes)
+    gradients = rule.pull_back(by, grad, {**given, "weights": weights}, likes)
     return {name: by.library.fit(gradients[name], like) for name, like in wanted.items()}

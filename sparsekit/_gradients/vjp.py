@@ -1,5 +1,7 @@
 """Run an operation, and return a function that carries gradients back through it."""
 
+from __future__ import annotations
+
 import functools
 import inspect
 import math
@@ -9,26 +11,27 @@ from typing import Any
 import numpy as np
 
 from sparsekit._accumulate.accumulate_n import accumulate_n
-from sparsekit._core.arguments import as_array, check_choice, check_shape
-from sparsekit._core.dtypes import REAL, family, native
+from sparsekit._core.arguments import as_array, as_flag, check_choice, check_shape
+from sparsekit._core.dtypes import REAL, family, native, rounded
 from sparsekit._core.typing import Array, Shape
-from sparsekit._engine import layout
+from sparsekit._engine import layout, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reductions import BY_NAME, Reduction
-from sparsekit._engine.statistics import compact, rounded
+from sparsekit._engine.statistics import compact
 from sparsekit._gradients import bag_rules, segment_rules
 from sparsekit._gradients.language import Bags, By, Library, Like, Operation
-from sparsekit._gradients.primitives import as_segments, for_all_pairs
+from sparsekit._gradients.primitives import as_segments, clip_rows, for_all_pairs
 from sparsekit._kernels.access.index import Index
-from sparsekit._scatter.arguments import read_coordinates
-from sparsekit._scatter.gather import gather_index, gather_nd
+from sparsekit._scatter.arguments import gather_index, read_coordinates
+from sparsekit._scatter.gather import gather_nd
 from sparsekit._scatter.scatter import scatter_nd
-from sparsekit._segment.dense import covered_axis, fill_empty
+from sparsekit._segment.dense import fill_empty
 from sparsekit._segment.embedding import embedding_lookup_sparse, read_bags
-from sparsekit._segment.ids import keep
+from sparsekit._segment.ids import covered_axis, keep
 from sparsekit._segment.pairs import Pairs, as_rows, read_pairs, reduce_pairs
 from sparsekit._segment.segments import Segments
 from sparsekit._segment.slices import IndexedSlices
+from sparsekit._tensor.scipy_interop import as_tensor, detached
 
 # A forward pass takes the op's arguments by name. It returns the result, and a function from a
 # cotangent and the wanted arguments to their gradients.
@@ -50,6 +53,8 @@ def _segment(op: Operation, given: dict[str, Any]) -> tuple[Any, Backward]:
     axis = covered_axis(data.shape, segments._shape, given["axis"])
     if given.get("weights") is not None:
         given["weights"] = as_array(given["weights"], "weights")
+    if isinstance(out, tuple):
+        given["positions"] = moving.copy(out[1])
 
     def backward(grad: Array, wanted: Mapping[str, Like]) -> dict[str, Any]:
         groups = segments._groups
@@ -93,8 +98,11 @@ def _bag_gradients(
         gradients["data"] = IndexedSlices._trusted(values, used, table.shape)
     gradients |= pull_back(rows, likes)
     if "weights" in wanted:
-        for_weights = for_all_pairs(gradients["weights"], pairs)
-        gradients["weights"] = for_weights.reshape(wanted["weights"].shape)
+        shape = wanted["weights"].shape
+        # The pairs that stand in for empty bags come last, and are not the caller's.
+        n_given = math.prod(shape) if pairs.kept is None else np.count_nonzero(pairs.kept)
+        own = gradients["weights"][:n_given]
+        gradients["weights"] = for_all_pairs(own, pairs).reshape(shape)
     return gradients
 
 
@@ -104,25 +112,58 @@ def _sparse_segment(reduction: Reduction, given: dict[str, Any]) -> tuple[Any, B
     pairs = _kept(read_pairs(data.shape, *[given[name] for name in names]))
     if is_sparse := given.pop("sparse_grad", False):
         bag_rules.check_sparse_grad(reduction)
-    out = reduce_pairs(reduction.name, data, pairs)
+    out = reduce_pairs(reduction, data, pairs)
     fill_empty(layout.as_table(out), pairs.groups, given["fill_value"])
     return out, functools.partial(_bag_gradients, reduction, data, pairs, is_sparse)
+
+
+def _clipped_bag_gradients(
+    max_norm: float,
+    reduction: Reduction,
+    table: Array,
+    pairs: Pairs,
+    is_sparse: bool,
+    grad: Array,
+    wanted: Mapping[str, Like],
+) -> dict[str, Any]:
+    """Pull back to the clipped rows that are in use, and from there to the table."""
+    used, slots = pairs.rows.used(in_order=True)
+    rows = moving.take_rows(table, used)
+    likes = {**wanted, "data": Like(rows.shape, rows.dtype)} if "data" in wanted else wanted
+    clipped = clip_rows(rows, max_norm=max_norm)
+    gradients = _bag_gradients(reduction, clipped, pairs._replace(rows=slots), False, grad, likes)
+    if "data" in wanted:
+        values = segment_rules.RULES[clip_rows].pull_back(
+            By(NUMPY, None, None, rows.shape),
+            gradients["data"],
+            {"data": rows, "max_norm": max_norm},
+            {"data": likes["data"]},
+        )
+        slices = IndexedSlices._trusted(values["data"], used, table.shape)
+        gradients["data"] = slices if is_sparse else slices.to_dense()
+    return gradients
 
 
 def _embedding(given: dict[str, Any]) -> tuple[Any, Backward]:
     is_sparse = given.pop("sparse_grad", False)
     out = embedding_lookup_sparse(**given)
     params, reduction = as_rows(given["params"], "params"), BY_NAME[given["combiner"]]
-    pairs = _kept(read_bags(params, given["sp_ids"], given["sp_weights"], given["combiner"]))
+    names = ("sp_ids", "sp_weights", "combiner", "default_id", "mode")
+    pairs = _kept(read_bags(params, *[given[name] for name in names]))
     if is_sparse:
         bag_rules.check_sparse_grad(reduction)
+    pull_back: Any = _bag_gradients
+    if given["max_norm"] is not None:
+        pull_back = functools.partial(_clipped_bag_gradients, float(given["max_norm"]))
     roles = {"params": "data", "sp_weights": "weights"}
 
     def backward(grad: Array, wanted: Mapping[str, Like]) -> dict[str, Any]:
         likes = {roles[name]: like for name, like in wanted.items()}
-        gradients = _bag_gradients(reduction, params, pairs, is_sparse, grad, likes)
+        gradients = pull_back(reduction, params, pairs, is_sparse, grad, likes)
         if "weights" in gradients:
-            gradients["weights"] = given["sp_weights"].with_values(gradients["weights"])
+            weights = as_tensor(given["sp_weights"], "sp_weights")
+            result = weights.with_values(gradients["weights"])
+            gradients["weights"] = detached(result, given["sp_weights"])
         return {name: gradients[roles[name]] for name in wanted}
 
     return out, backward
@@ -185,7 +226,7 @@ def _in_c_order(gradient: Any) -> Any:
 def _differentiable(value: Any, name: str) -> Array:
     if value is None:
         raise ValueError(f"wrt names {name}, which was not given")
-    array = as_array(getattr(value, "values", value) if name == "sp_weights" else value, name)
+    array = as_array(as_tensor(value, name).values if name == "sp_weights" else value, name)
     if family(array.dtype, name) != REAL:
         raise TypeError(f"{name} has dtype {array.dtype}; expected real floats to differentiate")
     return array
@@ -259,7 +300,7 @@ def vjp(
     bound = signature.bind(*args, **kwargs)
     bound.apply_defaults()
     given = bound.arguments
-    if sparse_grad:
+    if as_flag(sparse_grad, "sparse_grad"):
         if op is not embedding_lookup_sparse and op not in bag_rules.REDUCTIONS:
             raise ValueError(
                 f"sparse_grad is True for {op.__name__}; expected an operation that reads rows of "

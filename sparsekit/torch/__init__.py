@@ -1,138 +1,106 @@
-"""The differentiable operations of sparsekit, for PyTorch tensors on the CPU.
+"""The operations of sparsekit as PyTorch operators, for tensors on the CPU.
 
-Each has the name, the arguments and the rules of its NumPy counterpart, and returns a tensor.
-Tensors go in and out without copies. The module is pure Python, so it needs no build for any
-particular PyTorch release. Threads follow `sparsekit.set_num_threads`, not PyTorch's setting.
-Under `torch.compile` each call is a graph break, and `torch.func` transforms are not supported.
+Each has the name, the arguments and the rules of its NumPy counterpart. Tensors go in and out
+without copies. Derivatives of any order, ``torch.func``, ``torch.compile``, ``torch.export`` and
+tracing all work. The package is pure Python, so it needs no build for a particular PyTorch.
 """
 
-import inspect
-import re
-from collections.abc import Callable
-from typing import Any, ParamSpec
-
 try:
-    import torch
+    import torch  # noqa: F401
 except ModuleNotFoundError as error:
     raise ImportError("sparsekit.torch needs PyTorch: pip install torch") from error
 
 import sparsekit as sk
-from sparsekit.torch import _autograd
+from sparsekit.torch._accumulate import accumulate_n
+from sparsekit.torch._dense import (
+    gather_nd,
+    gathering,
+    reducing,
+    rowwise,
+    scatter_nd,
+    segment_count,
+    segment_quantile,
+    segment_stats,
+    segment_topk,
+)
+from sparsekit.torch._segments import Segments, segment_expand
+from sparsekit.torch._sparse import embedding_lookup_sparse, sampled_matmul, spmm
 
 __all__ = [
+    "Segments",
     "accumulate_n",
     "embedding_lookup_sparse",
     "gather_nd",
+    "sampled_matmul",
     "scatter_nd",
+    "segment_all",
+    "segment_any",
+    "segment_argmax",
+    "segment_argmin",
+    "segment_count",
+    "segment_cummax",
+    "segment_cummin",
+    "segment_cumprod",
     "segment_cumsum",
+    "segment_expand",
+    "segment_first",
+    "segment_last",
     "segment_logsumexp",
     "segment_max",
     "segment_mean",
+    "segment_median",
     "segment_min",
+    "segment_nunique",
     "segment_prod",
+    "segment_quantile",
+    "segment_rank",
     "segment_softmax",
     "segment_sqrt_n",
+    "segment_stats",
     "segment_std",
     "segment_sum",
+    "segment_topk",
     "segment_var",
     "sparse_segment_max",
     "sparse_segment_mean",
     "sparse_segment_min",
     "sparse_segment_sqrt_n",
     "sparse_segment_sum",
+    "spmm",
 ]
 
-_Arguments = ParamSpec("_Arguments")
+# Each string is the result of the example in the docstring.
+segment_sum = reducing(sk.segment_sum, "tensor([4., 4.])")
+segment_prod = reducing(sk.segment_prod, "tensor([3., 4.])")
+segment_mean = reducing(sk.segment_mean, "tensor([2., 4.])")
+segment_sqrt_n = reducing(sk.segment_sqrt_n, "tensor([2.8284, 4.0000])")
+segment_min = reducing(sk.segment_min, "tensor([1., 4.])")
+segment_max = reducing(sk.segment_max, "tensor([3., 4.])")
+segment_argmin = reducing(sk.segment_argmin, "tensor([0, 2])")
+segment_argmax = reducing(sk.segment_argmax, "tensor([1, 2])")
+segment_var = reducing(sk.segment_var, "tensor([1., 0.])")
+segment_std = reducing(sk.segment_std, "tensor([1., 0.])")
+segment_logsumexp = reducing(sk.segment_logsumexp, "tensor([3.1269, 4.0000])")
+segment_first = reducing(sk.segment_first, "tensor([1., 4.])")
+segment_last = reducing(sk.segment_last, "tensor([3., 4.])")
+segment_any = reducing(sk.segment_any, "tensor([True, True])")
+segment_all = reducing(sk.segment_all, "tensor([True, True])")
+segment_median = reducing(sk.segment_median, "tensor([2., 4.])")
+segment_nunique = reducing(sk.segment_nunique, "tensor([2, 1])")
 
-_ABOUT_SPARSE_VALUES = r"\s(A `SparseTensor` gives|Sparse inputs give)[^.]*\.|, of SparseTensor.*"
+segment_softmax = rowwise(sk.segment_softmax, "tensor([0.1192, 0.8808, 1.0000])")
+segment_cumsum = rowwise(sk.segment_cumsum, "tensor([1., 4., 4.])")
+segment_cumprod = rowwise(sk.segment_cumprod, "tensor([1., 3., 4.])")
+segment_cummin = rowwise(sk.segment_cummin, "tensor([1., 1., 4.])")
+segment_cummax = rowwise(sk.segment_cummax, "tensor([1., 3., 4.])")
+segment_rank = rowwise(sk.segment_rank, "tensor([1., 2., 1.], dtype=torch.float64)")
 
-_DOCSTRING = """{rules}Notes
------
-This is `sparsekit.{name}` for PyTorch. Any array may be a CPU tensor, and a tensor on another
-device is a `ValueError`. Real floats have first derivatives, by the rules of `sparsekit.vjp`.
-Double backward is a `RuntimeError`, as is changing an input in place before the backward pass.
-{note}
-Examples
---------
->>> import torch
->>> from sparsekit.torch import {name}
->>> x = torch.tensor([1.0, 3.0, 4.0], requires_grad=True)
->>> out = {name}({arguments})
->>> out.detach()
-tensor({out})
->>> torch.autograd.grad(out[0], x)
-(tensor({gradient}),)
-"""
-
-
-def _bridge(
-    op: Callable[_Arguments, Any], arguments: str, out: str, gradient: str, note: str = ""
-) -> Callable[_Arguments, torch.Tensor]:
-    """Return `op` for tensors. The strings are the example in its docstring."""
-    signature = inspect.signature(op)
-
-    def bridged(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> torch.Tensor:
-        run = _autograd.run
-        if torch.compiler.is_compiling():  # it would try to trace the NumPy calls
-            run = torch.compiler.disable(run)
-        return run(op, signature.bind(*args, **kwargs).arguments)
-
-    rules = (inspect.getdoc(op) or "").partition("Examples\n")[0]
-    rules = re.sub(r"^ndarray(, Sparse.*)?", "Tensor", rules, flags=re.MULTILINE)
-    rules = re.sub(_ABOUT_SPARSE_VALUES, "", rules)
-    bridged.__name__ = bridged.__qualname__ = name = op.__name__
-    bridged.__doc__ = _DOCSTRING.format(
-        rules=rules, name=name, note=note, arguments=arguments, out=out, gradient=gradient
-    )
-    # The annotations of `op` speak of NumPy's types.
-    parameters = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-    vars(bridged)["__signature__"] = inspect.Signature(parameters, return_annotation=torch.Tensor)
-    return bridged
-
-
-_ROWS = "x, [0, 0, 1]"
-_PAIRS = "x, [2, 0, 1], [0, 0, 1]"
-
-segment_sum = _bridge(sk.segment_sum, _ROWS, "[4., 4.]", "[1., 1., 0.]")
-segment_prod = _bridge(sk.segment_prod, _ROWS, "[3., 4.]", "[3., 1., 0.]")
-segment_mean = _bridge(sk.segment_mean, _ROWS, "[2., 4.]", "[0.5000, 0.5000, 0.0000]")
-segment_sqrt_n = _bridge(sk.segment_sqrt_n, _ROWS, "[2.8284, 4.0000]", "[0.7071, 0.7071, 0.0000]")
-segment_min = _bridge(sk.segment_min, _ROWS, "[1., 4.]", "[1., 0., 0.]")
-segment_max = _bridge(sk.segment_max, _ROWS, "[3., 4.]", "[0., 1., 0.]")
-segment_var = _bridge(sk.segment_var, _ROWS, "[1., 0.]", "[-1.,  1.,  0.]")
-segment_std = _bridge(sk.segment_std, _ROWS, "[1., 0.]", "[-0.5000,  0.5000,  0.0000]")
-segment_logsumexp = _bridge(
-    sk.segment_logsumexp, _ROWS, "[3.1269, 4.0000]", "[0.1192, 0.8808, 0.0000]"
+sparse_segment_sum = gathering(sk.sparse_segment_sum, "tensor([5., 3.])", sparse_grad=True)
+sparse_segment_mean = gathering(
+    sk.sparse_segment_mean, "tensor([2.5000, 3.0000])", sparse_grad=True
 )
-segment_softmax = _bridge(
-    sk.segment_softmax, _ROWS, "[0.1192, 0.8808, 1.0000]", "[ 0.1050, -0.1050,  0.0000]"
+sparse_segment_sqrt_n = gathering(
+    sk.sparse_segment_sqrt_n, "tensor([3.5355, 3.0000])", sparse_grad=True
 )
-segment_cumsum = _bridge(sk.segment_cumsum, _ROWS, "[1., 4., 4.]", "[1., 0., 0.]")
-sparse_segment_sum = _bridge(sk.sparse_segment_sum, _PAIRS, "[5., 3.]", "[1., 0., 1.]")
-sparse_segment_mean = _bridge(
-    sk.sparse_segment_mean, _PAIRS, "[2.5000, 3.0000]", "[0.5000, 0.0000, 0.5000]"
-)
-sparse_segment_sqrt_n = _bridge(
-    sk.sparse_segment_sqrt_n, _PAIRS, "[3.5355, 3.0000]", "[0.7071, 0.0000, 0.7071]"
-)
-sparse_segment_min = _bridge(sk.sparse_segment_min, _PAIRS, "[1., 3.]", "[1., 0., 0.]")
-sparse_segment_max = _bridge(sk.sparse_segment_max, _PAIRS, "[4., 3.]", "[0., 0., 1.]")
-embedding_lookup_sparse = _bridge(
-    sk.embedding_lookup_sparse,
-    "x, sk.SparseTensor([[0, 0], [0, 1]], [2, 0], (2, 2))",
-    "[2.5000, 0.0000]",
-    "[0.5000, 0.0000, 0.5000]",
-    note="""
-`sp_ids` and `sp_weights` may also be sparse COO tensors. To be differentiated, `sp_weights` is a
-coalesced one, or a dense tensor with a weight for each entry of `sp_ids`.
-""",
-)
-scatter_nd = _bridge(sk.scatter_nd, "[[0], [2], [0]], x, (3,)", "[5., 0., 3.]", "[1., 0., 1.]")
-gather_nd = _bridge(sk.gather_nd, "x, [[2], [0]]", "[4., 1.]", "[0., 0., 1.]")
-accumulate_n = _bridge(
-    sk.accumulate_n,
-    "[x, x]",
-    "[2., 6., 8.]",
-    "[2., 0., 0.]",
-    note="\nThe inputs must be dense. Those that need a gradient are kept for backward.\n",
-)
+sparse_segment_min = gathering(sk.sparse_segment_min, "tensor([1., 3.])")
+sparse_segment_max = gathering(sk.sparse_segment_max, "tensor([4., 3.])")

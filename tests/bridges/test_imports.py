@@ -19,9 +19,14 @@ def test_the_core_and_its_folds_import_no_other_library():
 
 
 @pytest.mark.parametrize(
-    ("name", "hint"), [("torch", "pip install torch"), ("dask", 'pip install "dask[array]"')]
+    ("bridge", "library", "hint"),
+    [
+        ("torch", "torch", "pip install torch"),
+        ("torch_scatter", "torch", "pip install torch"),
+        ("dask", "dask", 'pip install "dask[array]"'),
+    ],
 )
-def test_a_missing_dependency_says_what_to_install(name, hint):
-    result = run(f"import sys; sys.modules['{name}'] = None; import sparsekit.{name}")
+def test_a_missing_dependency_says_what_to_install(bridge, library, hint):
+    result = run(f"import sys; sys.modules['{library}'] = None; import sparsekit.{bridge}")
     last_line = result.stderr.splitlines()[-1]
     assert last_line.startswith("ImportError") and last_line.endswith(hint)
