@@ -125,11 +125,62 @@ def query(rng, op, **params):
     return race
 
 
+def _counts(rng, n, n_genes=20 * K):
+    """Counts of genes in cells. Both differ widely in how many entries they have."""
+    sizes = rng.gamma(3, 400, max(n // 1200, 50)).astype(np.int32).clip(1, n_genes // 4)
+    # Rising genes with random gaps, which widen so that the later genes are rare.
+    steps = np.cumsum(rng.standard_exponential(sizes.sum() + 1))
+    offsets = np.r_[0, sizes.cumsum()].astype(np.int32)
+    shares = steps[:-1] - np.r_[0, steps][offsets[:-1]].repeat(sizes)
+    shares /= np.diff(np.r_[0, steps[offsets[1:]]]).repeat(sizes) + 2
+    ranks = np.arange(len(shares)) - offsets[:-1].repeat(sizes)
+    genes = (ranks + shares.clip(0, 1) ** 3 * (n_genes - n_genes // 4)).astype(np.int32)
+    values = rng.geometric(0.5, len(genes)).astype(np.float32)
+    return scipy.sparse.csr_array((values, genes, offsets), (len(sizes), n_genes))
+
+
+def single_cell(rng, op, n, n_clusters=12):
+    """Filter cells and genes, normalise, take logs, and find statistics per gene and cluster."""
+    counts = _counts(rng, n)
+    labels = rng.permutation(counts.shape[0]) % n_clusters
+    min_genes, min_cells = 300, max(counts.shape[0] // 100, 1)
+
+    def ours(sk):
+        x = sk.SparseTensor.from_scipy(counts, copy=False)
+        cells = x.count_nonzero(axis=1) >= min_genes
+        x = x[cells]
+        x = x[:, x.count_nonzero(axis=0) >= min_cells]
+        x = x * (1e4 / x.sum(axis=1, keepdims=True))
+        x = np.log1p(x)
+        stats = sk.segment_stats(x, labels[cells], n_clusters, stats=["mean", "var"])
+        by_cluster = [stat.to_dense() for stat in stats.values()]
+        return x.to_scipy("csr", copy=False), x.var(axis=0), *by_cluster
+
+    def in_place(sparse, dtype=np.float32):
+        cells = counts.count_nonzero(axis=1) >= min_genes
+        x = counts[cells]
+        x = x[:, x.count_nonzero(axis=0) >= min_cells].astype(dtype, copy=False)
+        x.data *= (1e4 / x.sum(axis=1)).repeat(np.diff(x.indptr))
+        np.log1p(x.data, out=x.data)
+        members = np.eye(n_clusters, dtype=dtype)[labels[cells]]
+        sizes = members.sum(axis=0)[:, None]
+        sums, squares = (x.T @ members).T, (_with_data(x, x.data**2).T @ members).T
+        variance = squares.sum(axis=0) / sizes.sum() - (sums.sum(axis=0) / sizes.sum()) ** 2
+        return x, variance, sums / sizes, squares / sizes - (sums / sizes) ** 2
+
+    reads = counts.data.nbytes + counts.indices.nbytes
+    race = Race(lambda: in_place(scipy.sparse, np.float64), reads, tolerance=1e-3)
+    race.add("sparsekit", ours)
+    race.add("scipy in place", in_place)
+    return race
+
+
 def case(builder, op=None, **params):
     return cases_of("csr", builder)(op or f"csr_{builder.__name__}", **params)
 
 
 CASES = [
+    cases_of("jobs", single_cell)("single_cell", n=10 * M),
     case(mask, **MATRIX, axis=0),
     case(mask, **WIDE, axis=1),
     case(threshold, **MATRIX),

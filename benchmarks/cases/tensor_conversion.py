@@ -36,6 +36,20 @@ def construct(rng, op, **params):
     return race
 
 
+def build(rng, op, **params):
+    """From coordinates to a tensor that has checked them."""
+    a = make_operand(rng, **params).shuffled(rng)
+    shape, indices = a.shape, a.indices
+    race = Race(a.entries, nbytes(indices, a.values))
+    for label, function in {
+        "sparsekit": lambda sk, i, v: sk.SparseTensor(i, v, shape),
+        "torch": lambda torch, i, v: torch.sparse_coo_tensor(i.T, v, shape, check_invariants=True),
+        "scipy coo_array": lambda sparse, i, v: sparse.coo_array((v, tuple(i.T)), shape=shape),
+    }.items():
+        race.add(label, function, indices, a.values)
+    return race
+
+
 def reorder(rng, op, **params):
     a = make_operand(rng, **params).shuffled(rng)
     return tensor_race(
@@ -173,7 +187,12 @@ def round_trip(rng, op, **params):
 file_case = cases_of("other", round_trip)
 
 CASES = [
+    case(build, n=100, shape=(50, 50)),
+    case(build, n=12 * K, shape=(100, 100, 100), full=True),
     case(construct, "construct_coalesce", n=200, shape=(50, 50)),
+    case(construct, "construct_coalesce", n=100, shape=(1 * K, 1 * K), full=True),
+    case(construct, "construct_coalesce", n=1500, shape=(300, 300), full=True),
+    case(construct, "construct_coalesce", n=10 * K, shape=(1 * K, 1 * K), full=True),
     case(construct, "construct_coalesce", **MATRIX),
     case(construct, "construct_coalesce", **CUBE),
     case(construct, "construct_coalesce", matrix="bcsstk33"),

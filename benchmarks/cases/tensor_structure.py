@@ -274,6 +274,11 @@ def fill_empty_rows(rng, op, **params):
 
 CASES = [
     case(boolean_mask, n=500, shape=(100, 100), axis=0, compact=True),
+    case(boolean_mask, n=100, shape=(50, 50), axis=0, full=True),
+    case(boolean_mask, n=2 * K, shape=(300, 300), axis=1, compact=True, full=True),
+    case(boolean_mask, n=12 * K, shape=(1 * K, 1 * K), axis=1, full=True),
+    case(retain, n=100, shape=(50, 50), keep=0.5, full=True),
+    case(retain, n=5 * K, shape=(1 * K, 1 * K), keep=0.5, full=True),
     case(boolean_mask, **MATRIX, axis=0),
     case(boolean_mask, **MATRIX, axis=0, compact=True),
     case(boolean_mask, **MATRIX, axis=1, compact=True),

@@ -1,5 +1,7 @@
 """Ufuncs of tensors. Implicit zeros stay zero in products, even against NaN."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -178,7 +180,7 @@ def clip(self: Tensor, min: ArrayLike | None = None, max: ArrayLike | None = Non
         min = None if type(min) is int and min < limits.min else min
         max = None if type(max) is int and max > limits.max else max
     tensor = self if min is None else apply(np.maximum, self, min)
-    return tensor if max is None else apply(np.minimum, tensor, max)  # type: ignore[no-any-return]
+    return tensor if max is None else apply(np.minimum, tensor, max)
 
 
 def _extreme(ufunc: np.ufunc, a: Any, b: Any) -> Any:
@@ -208,7 +210,7 @@ def maximum(a: Tensor, b: Tensor) -> Tensor:
     >>> sk.maximum(a, b).to_dense()
     array([0, 2, 3])
     """
-    return _extreme(np.maximum, a, b)  # type: ignore[no-any-return]
+    return _extreme(np.maximum, a, b)
 
 
 def minimum(a: Tensor, b: Tensor) -> Tensor:
@@ -230,4 +232,4 @@ def minimum(a: Tensor, b: Tensor) -> Tensor:
     >>> sk.minimum(a, b).to_dense()
     array([-1,  1,  0])
     """
-    return _extreme(np.minimum, a, b)  # type: ignore[no-any-return]
+    return _extreme(np.minimum, a, b)

@@ -66,7 +66,7 @@ def read_entries(indices: Any, values: Any, dense_shape: Any, copy: bool) -> tup
         array, copy = np.broadcast_to(array, batch_shape), True
     array = moving.copy(array) if copy or not array.dtype.isnative else array
     array = array.reshape(-1)  # a view, so that a caller's array keeps its flags
-    array.setflags(False)
+    array.setflags(write=False)
     return pattern, array
 
 

@@ -1,5 +1,7 @@
 """Build a tensor from indices or a dense array, and turn it back into one."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from sparsekit._core.arguments import as_array
 from sparsekit._core.dtypes import INTEGER, family, fit_scalar, is_number, native
-from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, Shape
 from sparsekit._engine import indexes, moving, scattering
 from sparsekit._engine.groups import Groups
 from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.runtime.scratch import zeros
 from sparsekit._tensor.order import without_repeats
 from sparsekit._tensor.pattern import Pattern, make_axis
 from sparsekit._tensor.storage import Storage, Tensor
@@ -81,19 +83,16 @@ def to_dense(self: Storage, default_value: Any = None) -> Array:
     >>> sk.SparseTensor([[1], [1]], [4, 5], (3,)).to_dense(-1)
     array([-1,  9, -1])
     """
-    self._pattern.is_sorted()  # which also finds out whether sorted entries repeat
-    is_summed = default_value is None and is_number(self.dtype) and not self._pattern.is_distinct
-    is_summed = is_summed and not _has_negative_zero(self._values)
-    if is_summed:
-        out = scattering.allocate_sums(self.shape, self.dtype)
-    else:
-        out = allocate(self.shape, self.dtype, np.zeros)
+    pattern, values = self._pattern, self._values
+    pattern.is_sorted()  # which also finds out whether sorted entries repeat
+    may_be_summed = default_value is None and is_number(self.dtype) and not pattern.is_distinct
+    if may_be_summed and not _has_negative_zero(values):
+        index = indexes.cell_index(pattern.coords, self.shape, self.nnz)
+        return scattering.sums(self.shape, self.dtype, index, values)
+    out = zeros(self.shape, self.dtype)
     if default_value is not None:
         out[...] = fit_scalar(default_value, self.dtype, "default_value")
-    tensor = self if is_summed else without_repeats(self)
+    tensor = without_repeats(self)
     index = indexes.cell_index(tensor._pattern.coords, self.shape, tensor.nnz)
-    if is_summed:
-        scattering.sum_into(out, index, tensor._values)
-    else:
-        moving.put(out, index, tensor._values, is_distinct=True)
+    moving.put(out, index, tensor._values, is_distinct=True)
     return out

@@ -19,7 +19,7 @@ def _first_coordinates(pattern: Pattern, axis: int) -> Array:
     if axis != pattern.major:
         return pattern.column(axis)[:_N_SHOWN]
     offsets = pattern.axes[axis].layout()[0]
-    return offsets.searchsorted(np.arange(_N_SHOWN), "right") - 1  # type: ignore[no-any-return]
+    return offsets.searchsorted(np.arange(_N_SHOWN), "right") - 1
 
 
 def _first_entries(tensor: Storage) -> list[str]:

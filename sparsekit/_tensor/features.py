@@ -1,15 +1,18 @@
 """Prepare tensors of ids for a model."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
 
 from sparsekit._core.arguments import as_indices, as_length
 from sparsekit._core.dtypes import fit_scalar
-from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array
 from sparsekit._engine import indexes, moving
-from sparsekit._engine.reducing import count, ones
+from sparsekit._engine.layout import ones
+from sparsekit._engine.reducing import count
+from sparsekit._kernels.runtime.scratch import zeros
 from sparsekit._tensor.order import reorder
 from sparsekit._tensor.pattern import Pattern
 from sparsekit._tensor.storage import Storage, Tensor
@@ -80,7 +83,7 @@ def to_indicator(self: Storage, vocab_size: int) -> Array:
     shape = (*self.shape[:-1], as_length(vocab_size, "vocab_size"))
     given = as_indices(self._values if self.nnz else [], "values")
     ids = indexes.flatten(indexes.id_index(given, shape[-1], "values", has_mode=False))
-    out = allocate(shape, _BOOL, np.zeros)
+    out = zeros(shape, _BOOL)
     index = indexes.cell_index((*self._pattern.coords[:-1], ids), shape, self.nnz)
     moving.put(out, index, ones((self.nnz,), _BOOL))
     return out

@@ -1,5 +1,7 @@
 """Join tensors, and split one."""
 
+from __future__ import annotations
+
 import functools
 import itertools
 from collections.abc import Iterable, Sequence

@@ -1,5 +1,7 @@
 """Keep some of a tensor's entries, in their order."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

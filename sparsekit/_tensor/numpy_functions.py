@@ -173,7 +173,7 @@ _COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     np.count_nonzero: _reduction("count_nonzero"),
     # NumPy answers these from a tensor's own attributes and methods.
     **{
-        function: inspect.unwrap(function)  # type: ignore[arg-type]
+        function: inspect.unwrap(function)
         for function in (
             np.shape,
             np.ndim,

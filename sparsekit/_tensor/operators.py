@@ -7,6 +7,7 @@ import numpy as np
 
 from sparsekit._tensor.arithmetic import apply
 from sparsekit._tensor.conversion import to_dense
+from sparsekit._tensor.products import matmul
 from sparsekit._tensor.storage import Storage
 
 
@@ -83,12 +84,7 @@ class Operators(Storage):
                 f"the out of {ufunc.__name__} is a {type(out[0]).__name__}; expected one dense "
                 "array, since a SparseTensor never changes"
             )
-        if not is_matmul:
-            result = apply(ufunc, *inputs, **options)
-        elif isinstance(inputs[0], Storage):
-            result = inputs[0].__matmul__(inputs[1])  # type: ignore[attr-defined]
-        else:
-            result = inputs[1].__rmatmul__(inputs[0])
+        result = matmul(*inputs) if is_matmul else apply(ufunc, *inputs, **options)
         if out is None:
             return result
         np.copyto(out[0], to_dense(result) if isinstance(result, Storage) else result)

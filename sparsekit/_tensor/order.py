@@ -1,19 +1,27 @@
 """Sort a tensor's entries, and merge those at the same coordinates."""
 
+from __future__ import annotations
+
 from typing import Any, Literal
 
 import numpy as np
 
 from sparsekit._core.arguments import check_choice
-from sparsekit._core.dtypes import INT64, check_ordered, is_number, mean_dtype
+from sparsekit._core.dtypes import INT64, check_ordered, is_number, mean_dtype, rounded
+from sparsekit._core.errors import raise_bad_index
 from sparsekit._core.typing import Array
 from sparsekit._engine import indexes, moving, reducing, reductions, scattering
 from sparsekit._engine.groups import Groups
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.runtime.scratch import empty
+from sparsekit._kernels.sparse import repeats
+from sparsekit._tensor.pattern import Pattern
 from sparsekit._tensor.storage import Storage, Tensor
 
 Merge = Literal["sum", "mean", "min", "max", "first", "last"]
+
+_MANY_REPEATS = 1.5  # entries per cell, from which summing every run beats adding to some
+_FEW_ENTRIES = 1024  # for which only the number of calls matters
 
 
 def _compressed(tensor: Tensor) -> Tensor:
@@ -50,18 +58,49 @@ def _merge_values(values: Array, groups: Groups, reduce: str) -> Array:
 
 
 def _sum_sorted(tensor: Tensor) -> Tensor:
-    """Keep each cell's first entry and add the repeats to it, which is cheap if they are few."""
+    """Merge the repeats of sorted entries. If they are few, add them to each cell's first."""
     old = tensor._pattern
     if old.is_distinct:
         return tensor
-    is_first = empty(old.nnz, bool)
+    is_first = empty(old.nnz + 1, bool)
+    is_first[-1] = True
     old.scan(is_first)
-    pattern, values = old.select(is_first, tensor._values)
-    repeats, slots = moving.compress(np.logical_not(is_first, out=is_first), [tensor._values, None])
-    slots -= np.arange(1, len(slots) + 1)
-    scattering.merge(values, reductions.SUM, Index(slots, values.shape), repeats)
+    pattern, values = old.select(is_first[:-1], tensor._values)
+    if old.nnz > _MANY_REPEATS * pattern.nnz or old.nnz < _FEW_ENTRIES:
+        groups = Groups.from_offsets(*moving.compress(is_first, [None]))
+        values = reducing.reduce(reductions.SUM, tensor._values, groups, values.dtype)
+    else:
+        is_repeat = np.logical_not(is_first, out=is_first)[:-1]
+        terms, slots = moving.compress(is_repeat, [tensor._values, None])
+        slots -= np.arange(1, len(slots) + 1)
+        scattering.merge(values, reductions.SUM, Index(slots, values.shape), terms)
     pattern.is_distinct = True
     return tensor._new(pattern.compressed(), values)
+
+
+def _with_nearby_sums(tensor: Tensor) -> Tensor:
+    """Add up nearby repeats in float64 before they are sorted, if the first piece has many."""
+    old, values = tensor._pattern, tensor._values
+    if old.nnz < 2 * repeats.PIECE_LENGTH or old.is_sorted() or old.is_distinct:
+        return tensor
+    if values.dtype.kind != "f" or not indexes.fits_one_key(old.shape):
+        return tensor
+    index = old.by_cell().index
+    *_, (count,) = repeats.add_nearby(index, values, repeats.PIECE_LENGTH) or raise_bad_index()
+    if 2 * count > repeats.PIECE_LENGTH:
+        return tensor
+    *parts, counts = repeats.add_nearby(index, values, old.nnz) or raise_bad_index()
+    starts = np.arange(0, old.nnz, repeats.PIECE_LENGTH)
+    cells, sums = moving.join_ranges(starts, moving.offsets_of(counts), parts, old.nnz)
+    coords, _ = indexes.unflatten(Index(cells, (index.size,)), old.shape)
+    return tensor._new(Pattern.of(coords, old.shape, len(sums)), sums)
+
+
+def _summed(tensor: Tensor) -> Tensor:
+    merged = _sum_sorted(reorder(_with_nearby_sums(tensor)))
+    if merged.dtype == tensor.dtype:
+        return merged
+    return tensor._new(merged._pattern, rounded(merged._values, tensor.dtype))
 
 
 def coalesce(self: Tensor, reduce: Merge = "sum", *, return_inverse: bool = False) -> Any:
@@ -99,7 +138,7 @@ def coalesce(self: Tensor, reduce: Merge = "sum", *, return_inverse: bool = Fals
         and is_number(self.dtype)
         and not (return_inverse or self._pattern.is_small())
     ):
-        return _sum_sorted(reorder(tensor))
+        return _summed(tensor)
     pattern, groups = tensor._pattern.by_used_cell()
     tensor._pattern.is_distinct = pattern.nnz == tensor.nnz
     merged = self._new(pattern, _merge_values(tensor._values, groups, reduce))

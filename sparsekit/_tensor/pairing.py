@@ -20,11 +20,12 @@ def unite(left: Pattern, right: Pattern) -> Union:
         a, b = [indexes.cell_index(p.columns_besides(0), shape[1:], p.nnz) for p in (left, right)]
         return Union(a, b, left.axes[0].layout()[0], right.axes[0].layout()[0])
     if indexes.fits_one_key(shape):
-        return Union(*[indexes.cell_index(p.coords, shape, p.nnz) for p in (left, right)])
+        return Union(left.by_cell().index, right.by_cell().index)
     # No key holds such coordinates, so their ranks among those of both stand in.
     coords = map(np.concatenate, zip(left.coords, right.coords, strict=True))
     ranks = Pattern.of(coords, shape, left.nnz + right.nnz).by_used_cell()[1].index
-    return Union(*[Index(part, ranks.limits) for part in np.split(ranks.columns, [left.nnz])])
+    a, b = [Index(part, ranks.limits) for part in np.split(ranks.columns, [left.nnz])]
+    return Union(a, b)
 
 
 def united_pattern(union: Union, left: Pattern, right: Pattern, nnz: int) -> Pattern:

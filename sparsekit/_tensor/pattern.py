@@ -258,7 +258,7 @@ class Pattern:
             coords, moved = sorting.by_runs(self.coords, self.shape[0], payload)
             pattern = Pattern.of(coords, self.shape, self.nnz, range(ndim), is_distinct)
         elif needs_only_rows and ndim == 2 and max(self.shape) < 2**31:
-            offsets, columns, moved = sorting.by_transposing(*self.axes, payload)
+            offsets, columns, moved = sorting.by_transposing(self.axes[0], self.axes[1], payload)
             axes = Groups.from_offsets(offsets), make_axis(columns, self.shape[1])
             pattern = Pattern(axes, self.nnz, range(ndim), is_distinct)
         else:

@@ -1,5 +1,7 @@
 """Convert to and from scipy.sparse, which is imported on first use."""
 
+from __future__ import annotations
+
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -35,7 +37,7 @@ def is_sparse(value: Any) -> bool:
     return isinstance(value, Storage) or (type(value) is not np.ndarray and is_scipy(value))
 
 
-def as_tensor(value: Any, name: str) -> "SparseTensor":
+def as_tensor(value: Any, name: str) -> SparseTensor:
     """Return a tensor as it is, and a SciPy sparse array or matrix as one on the same memory."""
     if isinstance(value, Storage):
         return value  # type: ignore[return-value]

@@ -1,5 +1,7 @@
 """Select indices along axes. On a sorted axis, the cost follows what is selected."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +15,8 @@ from sparsekit._engine import indexes, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.move import compressing
-from sparsekit._kernels.sparse import lines
+from sparsekit._kernels.runtime.scratch import empty
+from sparsekit._kernels.sparse import lines, lookups
 from sparsekit._tensor.lookup import find
 from sparsekit._tensor.pattern import Pattern, make_axis, suits_offsets
 from sparsekit._tensor.shaping import reshape
@@ -81,9 +84,12 @@ def relabel(tensor: Tensor, axis: int, wanted: Array, is_rising: bool) -> Tensor
     old, length = tensor._pattern, tensor.shape[axis]
     is_wanted, numbers = np.zeros(length, bool), np.zeros(length, index_dtype(length))
     is_wanted[wanted], numbers[wanted] = True, np.arange(len(wanted), dtype=numbers.dtype)
-    pattern, values = old.select(moving.take(is_wanted, old.axes[axis].index), tensor._values)
+    keep = empty(old.nnz, bool)
+    if lookups.look_up(is_wanted, old.column(axis), keep):
+        raise_bad_index()
+    pattern, values = old.select(keep, tensor._values)
     column = pattern.column(axis)
-    if lines.renumber(column, numbers):
+    if lookups.look_up(numbers, column, column):
         raise_bad_index()
     return tensor._new(pattern.with_axis(axis, make_axis(column, len(wanted)), is_rising), values)
 

@@ -1,5 +1,7 @@
 """Give a tensor's entries, in their order, other coordinates."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -32,10 +34,10 @@ def transpose(self: Tensor, axes: int | Sequence[int] | None = None, *more: int)
     >>> sk.SparseTensor([[0, 1, 2]], [7], (2, 3, 4)).transpose((2, 0, 1)).indices
     array([[2, 0, 1]])
     """
-    axes = (axes, *more) if more else axes  # type: ignore[assignment]
-    order = range(self.ndim)[::-1] if axes is None else as_axes(axes, self.ndim, "axes")
+    given = (axes, *more) if more else axes
+    order = range(self.ndim)[::-1] if given is None else as_axes(given, self.ndim, "axes")
     if len(order) != self.ndim:
-        raise ValueError(f"axes is {axes!r}; expected each of the {self.ndim} axes once")
+        raise ValueError(f"axes is {given!r}; expected each of the {self.ndim} axes once")
     return self._new(self._pattern.project(order), self._values)
 
 

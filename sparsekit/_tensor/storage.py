@@ -13,7 +13,7 @@ from sparsekit._tensor.pattern import Pattern
 
 def frozen(array: Array) -> Array:
     """Return a read-only view, whose flags and shape can be set without reaching the tensor."""
-    array.setflags(False)
+    array.setflags(write=False)
     return array.view()
 
 
@@ -29,7 +29,7 @@ class Storage:
     def _new(cls, pattern: Pattern, values: Array) -> Self:
         """Make a tensor from parts that are valid, and that nobody else will change."""
         tensor = cls.__new__(cls)
-        values.setflags(False)
+        values.setflags(write=False)
         tensor._pattern, tensor._values = pattern, values
         return tensor
 

@@ -1,5 +1,7 @@
 """The SparseTensor class: a front for the modules beside it."""
 
+from __future__ import annotations
+
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -7,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from sparsekit._core.arguments import as_array, as_dtype, as_integer, as_length
 from sparsekit._core.dtypes import index_dtype, native
-from sparsekit._core.memory import allocate
+from sparsekit._kernels.runtime.scratch import empty
 from sparsekit._tensor import (
     arithmetic,
     building,
@@ -76,9 +78,9 @@ class SparseTensor(operators.Operators, reductions.Reductions, products.Products
     ) -> None:
         self._pattern, self._values = building.read_entries(indices, values, dense_shape, copy)
 
-    from_dense: "classmethod[Any, [ArrayLike], SparseTensor]" = classmethod(conversion.from_dense)
+    from_dense: classmethod[Any, [ArrayLike], SparseTensor] = classmethod(conversion.from_dense)
     to_dense = conversion.to_dense
-    from_scipy: "classmethod[Any, ..., SparseTensor]" = classmethod(scipy_interop.from_scipy)
+    from_scipy: classmethod[Any, ..., SparseTensor] = classmethod(scipy_interop.from_scipy)
     to_scipy = scipy_interop.to_scipy
 
     retain = masking.retain
@@ -117,9 +119,11 @@ class SparseTensor(operators.Operators, reductions.Reductions, products.Products
         return self.transpose()
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        # SciPy's operators also end here, since they try this before they would hand over.
         raise TypeError(
             f"a SparseTensor of shape {self.shape} does not become a dense array by itself; "
-            "use to_dense(), or map_values() to apply a function to the stored entries"
+            "use st.to_dense() if you want one. If a SciPy array a is on the left of an operator, "
+            "put SparseTensor.from_scipy(a, copy=False) in its place"
         )
 
     __array_function__ = numpy_functions.dispatch
@@ -154,7 +158,7 @@ def eye(n: int, m: int | None = None, dtype: DTypeLike = float) -> SparseTensor:
            [0., 1., 0.]])
     """
     shape = (as_length(n, "n"), as_length(n if m is None else m, "m"))
-    values = allocate((min(shape),), native(as_dtype(dtype)))
+    values = empty(min(shape), native(as_dtype(dtype)))
     values[...] = 1
     diagonal = np.arange(len(values), dtype=index_dtype(len(values)))
     return SparseTensor._new(Pattern.canonical([diagonal, diagonal], shape, len(values)), values)

@@ -21,7 +21,7 @@ _MIN_THREADED = (
 
 
 class Spread(NamedTuple):
-    """An operand that gives each entry the item of its group."""
+    """An operand that gives each entry the item of its index along one axis of a pattern."""
 
     table: Array
     groups: Groups
@@ -47,25 +47,27 @@ def find_loop(ufunc: np.ufunc, *kinds: Any) -> kernel.Loop | None:
     return None if raises else kernel.find_loop(ufunc, dtypes)
 
 
-def _staged(operand: Any, dtype: Any, length: int) -> tuple[Array, Any]:
+def _staged(operand: Any, dtype: Any, length: int) -> tuple[Array, Array | None, Array | None]:
     """Return an operand as the kernel takes it."""
     if isinstance(operand, Spread):
         table, groups = operand
         if len(table) <= length:
-            by = groups.index if groups.has_index else groups.layout()[0]
-            return np.require(table, dtype, "A"), by
+            table = np.require(table, dtype, ["A", "C"])
+            if groups.has_index:
+                return table, None, groups.index.columns
+            return table, groups.layout()[0], None
         operand = moving.take(table, groups.index)
     if np.ndim(operand) == 0:
-        return np.array(operand, dtype), None
+        return np.array(operand, dtype), None, None
     is_loaded = dtype in _WORK_DTYPES and operand.flags.aligned
-    return operand if is_loaded else np.require(operand, dtype, "A"), None
+    return operand if is_loaded else np.require(operand, dtype, "A"), None, None
 
 
 def evaluate(ufunc: np.ufunc, operands: Sequence[Any], length: int, **options: Any) -> Any:
     """Return `ufunc(*operands)`, each of which is a scalar, a `Spread`, or `length` items."""
     if length >= _MIN_THREADED and not options:
         arrays = [o.table if isinstance(o, Spread) else o for o in operands]
-        kinds = [
+        kinds: list[Any] = [
             type(a) if type(a) in (int, float, complex) else np.asarray(a).dtype for a in arrays
         ]
         if loop := find_loop(ufunc, *kinds):

@@ -1,5 +1,7 @@
 """Change a tensor's values and keep its coordinates."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

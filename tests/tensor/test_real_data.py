@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import sparsekit as sk
 
 
-def test_quality_filtering_and_cluster_means_of_single_cells(data_dir):
+def test_filtering_and_statistics_of_single_cells(data_dir):
     matrix = scipy.io.mmread(data_dir / "tenx" / "matrix.mtx.gz", spmatrix=False).T.tocsr()
-    counts = sk.SparseTensor.from_scipy(matrix.T).T
+    counts = sk.SparseTensor.from_scipy(matrix, copy=False)
 
     matrix = matrix[(matrix != 0).sum(axis=1) >= 15]
     matrix = matrix[:, (matrix != 0).sum(axis=0) >= 3]
@@ -23,10 +23,21 @@ def test_quality_filtering_and_cluster_means_of_single_cells(data_dir):
     assert_array_equal(counts.to_dense(), matrix.toarray(), strict=True)
 
     matrix = (matrix * (1e4 / matrix.sum(axis=1))[:, None]).tocsr().log1p()
-    counts = (counts / counts.sum(axis=1, keepdims=True) * 1e4).map_values(np.log1p)
+    counts = np.log1p(counts * (1e4 / counts.sum(axis=1, keepdims=True)))
+    result = counts.to_scipy("csr", copy=False)
+    assert_array_equal(result.indptr, matrix.indptr)
+    assert_array_equal(result.indices, matrix.indices)
+    assert_allclose(result.data, matrix.data, rtol=1e-14)
+
+    def moments(cells):
+        mean = cells.mean(axis=0)
+        return mean, cells.power(2).mean(axis=0) - mean**2
+
+    assert_allclose(counts.var(axis=0), moments(matrix)[1], rtol=1e-11)
     clusters = np.random.default_rng(0).integers(0, 7, counts.shape[0])
-    expected = [matrix[clusters == cluster].mean(axis=0) for cluster in range(7)]
-    assert_allclose(sk.segment_mean(counts, clusters).to_dense(), expected, rtol=1e-12)
+    expected = np.stack([moments(matrix[clusters == cluster]) for cluster in range(7)], axis=1)
+    stats = sk.segment_stats(counts, clusters, stats=["mean", "var"])
+    assert_allclose([stat.to_dense() for stat in stats.values()], expected, rtol=1e-11)
 
 
 def cotangent_terms(points, triangles):

@@ -2,4 +2,4 @@
 
 from sparsekit._kernels import load
 
-load(__name__, "lines", "reshaping", "transposing", "ufuncs", "union")
+load(__name__, "lines", "lookups", "repeats", "reshaping", "transposing", "ufuncs", "union")

@@ -10,7 +10,7 @@ from sparsekit._kernels.runtime.common cimport intp
 
 cdef enum:
     MAX_AXES = 64  # as in NumPy
-    SLACK = 8  # items that `number_lines` may write past the end
+    SLACK = 32  # items that `spread_lines` may write past the end
 
 cdef struct Lines:
     const intp* offsets  # NULL if there are no lines
@@ -56,22 +56,32 @@ cdef inline intp line_of(Lines lines, intp entry) noexcept nogil:
     return offsets_below(lines, entry + 1) - 1
 
 
-cdef inline intp number_lines(
-    Lines lines, intp line, intp start, intp n, intp factor, id_t* out
+cdef inline intp spread_lines(
+    Lines lines, intp line, intp start, intp n, const id_t* table, intp factor, id_t* out
 ) noexcept nogil:
-    """Write `factor` times the line of each of `n` entries from `start` on, and return the last line.
+    """Give each of `n` entries from `start` on its line's item, and return the last line.
 
-    The search begins at `line`. A short line costs no branch on its length, but `out` needs SLACK.
+    Without a table, the item is `factor` times the line. The search begins at `line`. Items are
+    written SLACK at a time, so that a short line costs no branch on its length.
     """
     cdef intp i, stop, at = 0
-    cdef id_t label
+    cdef id_t item
     while True:
-        stop, label = min(lines.offsets[line + 1] - start, n), <id_t>(line * factor)
-        for i in range(SLACK):
-            out[at + i] = label
-        for i in range(at + SLACK, stop):
-            out[i] = label
+        stop = min(lines.offsets[line + 1] - start, n)
+        item = table[line] if table else <id_t>(line * factor)
+        while True:
+            for i in range(SLACK):
+                out[at + i] = item
+            at += SLACK
+            if at >= stop:
+                break
         if stop == n:
             return line
         at = max(stop, 0)
         line += 1
+
+
+cdef inline intp number_lines(
+    Lines lines, intp line, intp start, intp n, intp factor, id_t* out
+) noexcept nogil:
+    return spread_lines(lines, line, start, n, <const id_t*>NULL, factor, out)

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
-from sparsekit._kernels.access.index cimport Index, id_t, load_keys, read_once
+from sparsekit._kernels.access.index cimport Index, id_t, load_keys
 from sparsekit._kernels.runtime.common cimport BAD_INDEX, BLOCK, GRAIN, OK, ceil_div, intp
 from sparsekit._kernels.runtime.pool cimport run
 from sparsekit._kernels.runtime.scratch cimport desk, new_vector
@@ -171,39 +171,6 @@ def kept_offsets(cnp.ndarray offsets not None, cnp.ndarray keep not None):
     if n_tasks > 1:
         run(shift_task, &job, n_tasks)
     return out
-
-
-cdef struct Renumber:
-    char* column
-    const char* numbers
-    intp length, n_numbers
-    bint is_wide
-
-
-cdef inline int look_up(id_t* column, intp n, const id_t* numbers, intp n_numbers) noexcept nogil:
-    cdef intp i, old
-    for i in range(n):
-        old = read_once(column + i)
-        if <uint64_t>old >= <uint64_t>n_numbers:
-            return BAD_INDEX
-        column[i] = numbers[old]
-    return OK
-
-
-cdef int renumber_task(void* context, intp task, intp worker) noexcept nogil:
-    cdef const Renumber* job = <Renumber*>context
-    cdef intp start = task * GRAIN, n = min(<intp>GRAIN, job.length - start)
-    if job.is_wide:
-        return look_up(<int64_t*>job.column + start, n, <const int64_t*>job.numbers, job.n_numbers)
-    return look_up(<int32_t*>job.column + start, n, <const int32_t*>job.numbers, job.n_numbers)
-
-
-def renumber(cnp.ndarray column not None, cnp.ndarray numbers not None):
-    """Do `column[:] = numbers[column]` for arrays of one dtype, and return a status."""
-    cdef Column old = column_of(column, len(column)), new = column_of(numbers, len(numbers))
-    assert cnp.PyArray_ISWRITEABLE(column) and old.is_wide == new.is_wide
-    cdef Renumber job = Renumber(<char*>old.data, new.data, len(column), len(numbers), old.is_wide)
-    return run(renumber_task, &job, ceil_div(job.length, GRAIN))
 
 
 cdef struct Search:

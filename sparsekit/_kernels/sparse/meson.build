@@ -1,5 +1,7 @@
 kernels += {
   'sparse/lines': [],
+  'sparse/lookups': unrolled,
+  'sparse/repeats': [],
   'sparse/reshaping': [],
   'sparse/transposing': [],
   'sparse/ufuncs': ['-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION'],  # to report floating-point faults

@@ -9,7 +9,7 @@ cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from sparsekit._kernels.access.index cimport Index, IndexView, load_keys
+from sparsekit._kernels.access.index cimport Index, IndexView, follow_keys, load_keys
 from sparsekit._kernels.runtime.common cimport (
     BAD_INDEX,
     BLOCK,
@@ -21,6 +21,7 @@ from sparsekit._kernels.runtime.common cimport (
 )
 from sparsekit._kernels.runtime.pool cimport run
 from sparsekit._kernels.runtime.scratch cimport desk, new_array, new_vector
+from sparsekit._kernels.runtime.streams cimport CHUNK, Streams, follow, prefetch_chunk
 from sparsekit._kernels.sparse.lines cimport SLACK, Lines, line_of, lines_of, number_lines
 
 cnp.import_array()
@@ -56,6 +57,7 @@ cdef struct Job:
     intp* offsets
     int32_t* out_others
     char* out_values
+    Streams streams  # fetched while counting, so that the scattered writes find them in the cache
 
 cdef struct Desk:
     uint32_t keys[PIECE]
@@ -68,7 +70,7 @@ cdef int split_piece(const Job* job, intp piece, record_t* records) noexcept nog
     cdef Desk* room = <Desk*>desk()
     cdef int32_t* bounds = job.bounds + piece * (job.n_buckets + 1)
     cdef intp first = piece * PIECE, length = min(<intp>PIECE, job.keys.length - first)
-    cdef intp i, n, block, start, size = sizeof(record_t) - 8
+    cdef intp i, n, block, chunk, start, size = sizeof(record_t) - 8
     cdef intp line = line_of(job.lines, first) if job.lines.offsets else 0
     cdef const int32_t* others = room.others
     cdef const char* values
@@ -82,11 +84,11 @@ cdef int split_piece(const Job* job, intp piece, record_t* records) noexcept nog
         n = min(<intp>BLOCK, length - start)
         if load_keys(job.keys, first + start, n, 0, room.wide_keys):
             return BAD_INDEX
-        for i in range(n):
-            if i & 3 == 0:  # so that the records are in the cache for the scattered writes
-                prefetch_bytes(records + start + i, 0, 1)
-            room.keys[start + i] = key = room.wide_keys[i]
-            room.cursors[key >> shift] += 1
+        for chunk in range(ceil_div(n, CHUNK)):
+            prefetch_chunk(&job.streams, first + start + BLOCK + chunk * CHUNK)
+            for i in range(chunk * CHUNK, min(n, (chunk + 1) * CHUNK)):
+                room.keys[start + i] = key = room.wide_keys[i]
+                room.cursors[key >> shift] += 1
     bounds[0] = 0
     for i in range(job.n_buckets):
         bounds[i + 1], room.cursors[i] = bounds[i] + room.cursors[i], bounds[i]
@@ -122,22 +124,26 @@ cdef void sort_bucket(const Job* job, intp bucket, const record_t* records) noex
     cdef intp low = bucket << job.shift, high = min((bucket + 1) << job.shift, job.keys.size)
     cdef intp i, at, piece, total = 0, size = sizeof(record_t) - 8, stride = job.n_buckets + 1
     cdef const int32_t* bound
+    cdef intp start, ahead
     memset(cursors + low, 0, (high - low) * sizeof(intp))
     for piece in range(job.n_pieces):
-        bound = job.bounds + piece * stride + bucket
-        if piece + 1 < job.n_pieces:
-            prefetch_bytes(
-                records + (piece + 1) * PIECE + bound[stride], 0,
-                min(bound[stride + 1] - bound[stride], 128) * sizeof(record_t),
-            )
-        total += bound[0]
-        for i in range(piece * PIECE + bound[0], piece * PIECE + bound[1]):
-            cursors[records[i].key] += 1
+        total += job.bounds[piece * stride + bucket]
     at = total
+    for piece in range(job.n_pieces):
+        bound = job.bounds + piece * stride + bucket
+        ahead = PIECE + bound[stride] - bound[0] if piece + 1 < job.n_pieces else 0
+        start = piece * PIECE + bound[0]
+        while start < piece * PIECE + bound[1]:
+            # Fetch as much of the next piece's run, and of the output, as is counted.
+            prefetch_bytes(records, (start + ahead) * sizeof(record_t), 16 * sizeof(record_t))
+            prefetch_bytes(others, at * sizeof(int32_t), 1)
+            prefetch_bytes(values, at * size, 16 * size)
+            for i in range(start, min(start + 16, piece * PIECE + bound[1])):
+                cursors[records[i].key] += 1
+                at += 1
+            start += 16
     for i in range(low, high):
         cursors[i], total = total, total + cursors[i]
-    prefetch_bytes(others + at, 0, min(total - at, 4 * BUCKET_LENGTH) * sizeof(int32_t))
-    prefetch_bytes(values + at * size, 0, min(total - at, 4 * BUCKET_LENGTH) * size)
     for piece in range(job.n_pieces):
         bound = job.bounds + piece * stride + bucket
         for i in range(piece * PIECE + bound[0], piece * PIECE + bound[1]):
@@ -185,7 +191,10 @@ def transpose(Index index not None, cnp.ndarray offsets, cnp.ndarray column, cnp
     job.offsets = <intp*>cnp.PyArray_DATA(out_offsets)
     job.out_others = <int32_t*>cnp.PyArray_DATA(out_others)
     job.out_values = cnp.PyArray_BYTES(out_values)
-    job.offsets[0] = 0
+    job.offsets[0] = job.streams.n = 0
+    follow(&job.streams, job.records, 8 + job.value_size)
+    follow(&job.streams, job.values, job.value_size)
+    follow_keys(&job.streams, job.keys)
     if run(split_task, &job, job.n_pieces):
         return None
     run(sort_task, &job, job.n_buckets)

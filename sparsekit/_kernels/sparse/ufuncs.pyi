@@ -1,7 +1,6 @@
 import numpy as np
 
 from sparsekit._core.typing import Array, DType
-from sparsekit._kernels.access.index import Index
 
 class Loop:
     @property
@@ -9,5 +8,5 @@ class Loop:
 
 def find_loop(ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> Loop | None: ...
 def apply(
-    loop: Loop, operands: list[tuple[Array, Index | Array | None]], length: int
+    loop: Loop, operands: list[tuple[Array, Array | None, Array | None]], length: int
 ) -> Array | None: ...

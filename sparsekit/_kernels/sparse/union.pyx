@@ -84,9 +84,22 @@ cdef int load_side(const Side* side, intp start, intp n, intp* keys) noexcept no
 
 cdef inline intp key_at(const Side* side, intp position) noexcept nogil:
     cdef intp key = 0
-    if load_keys(side.keys, position, 1, 0, &key):
-        key = 0  # the merge reports it; the line must be right regardless
-    return key + (line_of(side.lines, position) * side.keys.size if side.lines.offsets else 0)
+    load_keys(side.keys, position, 1, 0, &key)  # the merge reports a bad one
+    return key
+
+
+cdef intp lines_before(const Job* job, intp total) noexcept nogil:
+    """Count the offsets that have fewer than `total` entries of both sides before them."""
+    cdef const intp* left = job.sides[0].lines.offsets
+    cdef const intp* right = job.sides[1].lines.offsets
+    cdef intp middle, low = 0, high = job.sides[0].lines.n + 1
+    while low < high:
+        middle = (low + high) >> 1
+        if left[middle] + right[middle] < total:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 cdef int cut_task(void* context, intp task, intp worker) noexcept nogil:
@@ -94,10 +107,15 @@ cdef int cut_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Job* job = <Job*>context
     cdef const Side* left = &job.sides[0]
     cdef const Side* right = &job.sides[1]
-    cdef intp piece, middle, total, low, high
+    cdef Cursor span = Cursor(0, 0, left.keys.length, right.keys.length)  # which the cut is in
+    cdef intp piece, line, middle, total, low, high
     for piece in range(task * WAYS + 1, (task + 1) * WAYS + 1):
         total = share(left.keys.length + right.keys.length, piece, job.n_pieces)
-        low, high = max(0, total - right.keys.length), min(total, left.keys.length)
+        if left.lines.offsets and total:
+            line = lines_before(job, total)
+            span.left, span.left_end = left.lines.offsets[line - 1], left.lines.offsets[line]
+            span.right, span.right_end = right.lines.offsets[line - 1], right.lines.offsets[line]
+        low, high = max(span.left, total - span.right_end), min(total - span.right, span.left_end)
         while low < high:
             middle = (low + high) // 2
             if key_at(left, middle) <= key_at(right, total - middle - 1):
@@ -105,8 +123,8 @@ cdef int cut_task(void* context, intp task, intp worker) noexcept nogil:
             else:
                 high = middle
         high = total - low
-        if low and high < right.keys.length and key_at(left, low - 1) == key_at(right, high):
-            high += 1
+        if low > span.left and high < span.right_end:
+            high += key_at(left, low - 1) == key_at(right, high)
         left.starts[piece], right.starts[piece] = low, high
     return OK
 
@@ -223,24 +241,12 @@ cdef void flag_shared(const Job* job, intp piece) noexcept nogil:
             flags[i] = n_sides[part.slots[i]] == 2
 
 
-cdef intp lines_before(const Job* job, intp piece) noexcept nogil:
-    cdef const intp* left = job.sides[0].lines.offsets
-    cdef const intp* right = job.sides[1].lines.offsets
-    cdef intp middle, low = 0, high = job.sides[0].lines.n + 1
-    while low < high and piece < job.n_pieces:
-        middle = (low + high) >> 1
-        if left[middle] + right[middle] < entries_before(job, piece):
-            low = middle + 1
-        else:
-            high = middle
-    return high
-
-
 cdef void write_offsets(const Job* job, intp piece) noexcept nogil:
     """A line begins at the earlier of the slots of each side's next entry."""
     cdef Part left = part_of(job, 0, piece), right = part_of(job, 1, piece)
     cdef intp line, i, j, slot, first = job.starts[piece], n = job.starts[piece + 1] - first
-    for line in range(lines_before(job, piece), lines_before(job, piece + 1)):
+    cdef intp end = entries_before(job, piece + 1) + (piece + 1 == job.n_pieces)
+    for line in range(lines_before(job, entries_before(job, piece)), lines_before(job, end)):
         # Cuts respect the lines whatever the columns hold, so neither of these is negative.
         i = job.sides[0].lines.offsets[line] - left.first
         j = job.sides[1].lines.offsets[line] - right.first

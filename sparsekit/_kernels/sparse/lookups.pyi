@@ -1,0 +1,3 @@
+from sparsekit._core.typing import Array
+
+def look_up(table: Array, column: Array, out: Array) -> int: ...
