@@ -160,6 +160,10 @@ class MacOS(Platform):
     wheel_tags = ("macosx_14_0_arm64",)
     packages = ()
 
+    def describe_python(self):
+        options, variables = super().describe_python()
+        return options, variables | {"MACOSX_DEPLOYMENT_TARGET": "11.0"}
+
     def test(self, wheel, arguments):
         print("Every module compiled and linked. Nothing on Linux can run them.")
         return 0
