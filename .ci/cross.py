@@ -19,6 +19,8 @@ from commands import PIP, ROOT, build_wheel, run
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"  # the wheel's tag takes it from us
 TEST_PACKAGES = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]["test"]
+# A test that hangs ends the run, with every thread's traceback.
+PYTEST_OPTIONS = ["-ofaulthandler_timeout=600", "-ofaulthandler_exit_on_timeout=true"]
 
 
 class Platform:
@@ -88,7 +90,7 @@ class Platform:
             # -P keeps the source folder from hiding the installed copy.
             print(run(*python, "-P", "-c", "import sparsekit as sk; sk.show_config()", env=env))
             sys.stdout.flush()
-            pytest = [*python, "-P", "-m", "pytest", "-p", "no:cacheprovider", *arguments]
+            pytest = [*python, "-P", "-m", "pytest", *PYTEST_OPTIONS, *arguments]
             statuses.append(run_through_pipes(pytest, env))
         return max(statuses, key=abs)
 
