@@ -27,7 +27,7 @@ class Platform:
     """What any cross build does. A subclass names its tools, and says how to start its Python."""
 
     site_packages = f"lib/python{PYTHON}/site-packages"
-    packages = ("pip", "scipy", "dask[array,distributed]", *TEST_PACKAGES)
+    packages = ("pip", "scipy", "dask[array]", *TEST_PACKAGES)  # `distributed` hangs on Wine's clock
     cpu_builds = ("baseline",)
     tools = ()  # each a command, and the Debian packages that it takes
 
