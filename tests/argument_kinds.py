@@ -4,7 +4,7 @@ Shapes are spelled with letters, whose lengths come from a dict, so that any axi
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import scipy.sparse
@@ -49,11 +49,13 @@ class Kind:
 class ArrayKind(Kind):
     axes: str
     may_be_scalar: bool = False
+    may_be_sparse: bool = field(default=False, kw_only=True)
 
     def refused(self, good):
         yield np.ma.array(good, mask=True), TypeError, "masked"
         yield [np.ma.array(good, mask=True)], TypeError, "[0] is a masked"
-        yield scipy.sparse.eye_array(3), TypeError, "SciPy"
+        if not self.may_be_sparse:
+            yield scipy.sparse.coo_array(good.astype(float)), TypeError, ""
         yield [[0], [0, 0]], ValueError, ""
         if not self.may_be_scalar:
             yield good.flat[0], ValueError, ""
@@ -162,7 +164,6 @@ class Tensor(Kind):
 
     def refused(self, good):
         yield np.ones(self.shape), TypeError, "ndarray"
-        yield scipy.sparse.eye_array(3), TypeError, "dia_array"
 
 
 class Self(Tensor):
@@ -171,6 +172,13 @@ class Self(Tensor):
     def refused(self, good):
         for values, error, text in wrong_dtypes(good, self.dtypes):
             yield self.wrap(values), error, text
+
+
+class UfuncOperand(Tensor):
+    """A tensor whose dtype is for NumPy to take or refuse."""
+
+    def refused(self, good):
+        yield from ()
 
 
 @dataclass
@@ -220,5 +228,6 @@ def dtype_option(good=None):
 AXIS = Option(0, (4, -5, 2**64), (0.5, "0", True))
 MODE = choice("raise")
 FILL = Option(None, ([1, 2],), ("a",))
+FLAG = Option(False, wrong_types=("yes", None))
 FUNCTION_TYPES = (None, "sum")
 ORDERED = tuple(REALS)

@@ -8,13 +8,16 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse
+import scipy.stats
 from argument_kinds import (
     ANY_DTYPE,
     AXIS,
     FILL,
+    FLAG,
     FUNCTION_TYPES,
     MODE,
     ORDERED,
+    SIZES,
     Elements,
     Ids,
     Length,
@@ -24,11 +27,12 @@ from argument_kinds import (
     Self,
     Target,
     Tensor,
+    UfuncOperand,
     Values,
     choice,
     dtype_option,
 )
-from oracles import BAG_OPS, ORDERING_OPS, SEGMENT_OPS, bag_loop, segment_loop, widened
+from oracles import BAG_OPS, ORDERING_OPS, REDUCTIONS, SEGMENT_OPS, bag_loop, segment_loop, widened
 from sampling import BFLOAT16, FLOATS, INTEGERS, NUMBERS, inside
 from tensor_helpers import dense_of
 
@@ -76,6 +80,12 @@ def numbers(op):
 
 IDS = {"segment_ids": Ids("n"), "num_segments": Length("k", sizes_result=True)}
 PAIRS = {"indices": Ids("n", limits="r"), "segment_ids": Ids("n")}
+ALONG = {"axis": AXIS, "skipna": FLAG, "mode": MODE}
+OF_TENSORS = ("sum", "prod", "mean", "sqrt_n", "min", "max", "var", "std", "any", "all", "median")
+
+
+def rows(dtypes, op=None):
+    return Values("nd", dtypes=dtypes, may_be_sparse=op in OF_TENSORS)
 
 
 def counted(ids, n_segments, *_):
@@ -107,8 +117,8 @@ for op in SEGMENT_OPS:
         options["dtype"] = dtype_option()
     elif op in ("var", "std"):
         options["ddof"] = Option(0, wrong_types=("1", None, 1j))
-    arguments = {"data": Values("nd", dtypes=numbers(op)), **IDS, **options}
-    add(f"segment_{op}", partial(by_segment, op), **arguments, axis=AXIS, mode=MODE)
+    arguments = {"data": rows(numbers(op), op), **IDS, **options, **ALONG}
+    add(f"segment_{op}", partial(by_segment, op), **arguments)
 for op in BAG_OPS:
     arguments = {"data": Values("rd", dtypes=numbers(op)), **PAIRS, **IDS}
     arguments |= {"weights": Values("n", dtypes=ORDERED), "mode": MODE}
@@ -159,6 +169,140 @@ add(
     mode=MODE,
 )
 
+# Group-by. The references take one column of one segment at a time.
+
+
+def per_segment(reduce_items, data, ids, n_segments, *_, empty=0):
+    items = widened(data) if data.dtype in NUMBERS else data
+    out = np.full((n_segments, data.shape[1], *np.shape(empty)), empty, object)
+    for segment, column in np.ndindex(out.shape[:2]):
+        if (ids == segment).any():
+            out[segment, column] = reduce_items(items[ids == segment, column])
+    return out.astype(complex) if data.dtype in NUMBERS else out
+
+
+def per_row(map_items, data, ids, n_segments, *_, dropped=0):
+    out = np.full(data.shape, dropped, complex)
+    for segment, column in np.ndindex(n_segments, data.shape[1]):
+        out[ids == segment, column] = map_items(widened(data)[ids == segment, column])
+    return out
+
+
+def picked(end, data, ids, n_segments, *_):
+    out = np.zeros((n_segments, data.shape[1]), data.dtype)
+    if data.dtype.kind in "fcM" or data.dtype == BFLOAT16:
+        out[...] = "NaT" if data.dtype.kind == "M" else np.nan
+    for segment in set(ids.tolist()) & set(range(n_segments)):
+        out[segment] = data[ids == segment][end]
+    return out
+
+
+def top_two(data, ids, n_segments, *_):
+    values = np.zeros((n_segments, 2, data.shape[1]))
+    positions = np.zeros(values.shape, int)
+    for segment, column in np.ndindex(n_segments, data.shape[1]):
+        members = np.flatnonzero(ids == segment)
+        best = members[np.argsort(-data[members, column].astype(float), kind="stable")[:2]]
+        values[segment, : len(best), column] = data[best, column]
+        positions[segment, :, column] = [*best, len(ids), len(ids)][:2]
+    return values, positions
+
+
+def weighted(op, data, ids, n_segments, weights, *_):
+    sums = segment_loop("sum", widened(data) * widened(weights)[:, None], ids, n_segments)
+    totals = segment_loop("sum", widened(weights), ids, n_segments)[:, None]
+    return sums / np.maximum(totals, 1) if op == "mean" else sums
+
+
+def keyed(keys):
+    segments = sk.Segments.from_keys(keys)
+    return *segments.keys, segments.ids
+
+
+ZERO = Option(0, ([1, 2],), ("a",))
+for op, dtypes, reduce_items, empty in [
+    ("any", NUMBERS, np.any, False),
+    ("all", NUMBERS, np.all, True),
+    ("nunique", ORDERED, lambda items: len(set(items)), 0),
+    ("median", ORDERED, np.median, np.nan),
+]:
+    reference = partial(per_segment, reduce_items, empty=empty)
+    add(f"segment_{op}", reference, data=rows(dtypes, op), **IDS, fill_value=FILL, **ALONG)
+for op, end in ("first", 0), ("last", -1):
+    add(f"segment_{op}", partial(picked, end), data=rows(ANY_DTYPE), **IDS, **ALONG)
+for op, ufunc in ("cumprod", np.multiply), ("cummin", np.minimum), ("cummax", np.maximum):
+    arguments = {"data": rows(numbers(op[3:])), **IDS, "num_segments": Length("k"), **ALONG}
+    add(f"segment_{op}", partial(per_row, ufunc.accumulate), **arguments)
+add(
+    "segment_rank",
+    partial(per_row, scipy.stats.rankdata, dropped=np.nan),
+    data=rows(ORDERED),
+    **IDS | {"num_segments": Length("k")},
+    method=choice("average"),
+    **ALONG,
+)
+add(
+    "segment_quantile",
+    partial(per_segment, partial(np.quantile, q=0.25), empty=np.nan),
+    data=rows(ORDERED, "median"),
+    **IDS,
+    q=Option(0.25, (1.5, -0.5), ("a", 1j)),
+    method=choice("linear"),
+    fill_value=FILL,
+    **ALONG,
+)
+add(
+    "segment_topk",
+    top_two,
+    data=rows(ORDERED),
+    **IDS | {"num_segments": Length("k")},
+    k=Option(2, (-1,), (2.0, "2", None)),
+    largest=Option(True, wrong_types=("yes", None)),
+    fill_value=ZERO,
+    **ALONG,
+)
+add(
+    "segment_stats",
+    lambda *given: [per_segment(f, *given) for f in (np.max, len, np.median, np.var)],
+    lambda **given: list(sk.segment_stats(**given).values()),
+    data=rows(ORDERED),
+    **IDS,
+    stats=Option(("max", "count", "median", "var"), wrong_types=(None,)),
+    fill_value=ZERO,
+    **ALONG,
+)
+for op in REDUCTIONS:
+    add(
+        f"segment_{op} that skips",
+        lambda data, ids, n, *_, op=op: segment_loop(op, data, ids, n, fill_value=0),
+        data=rows(numbers(op), op),
+        **IDS,
+        skipna=Option(True),
+        fill_value=ZERO,
+        mode=MODE,
+    )
+for op in ("sum", "mean"):
+    arguments = {"data": rows(NUMBERS), **IDS, "weights": Values("n", dtypes=ORDERED)}
+    add(f"segment_{op} with weights", partial(weighted, op), **arguments, mode=MODE)
+add(
+    "Segments.expand",
+    lambda values: values[::-1],
+    lambda values: sk.Segments(np.arange(SIZES["k"])[::-1]).expand(values),
+    values=Values("kd", dtypes=ANY_DTYPE),
+)
+add(
+    "Segments.from_keys",
+    partial(np.unique, return_inverse=True),
+    keyed,
+    keys=Values("n", dtypes=[dtype for dtype in ANY_DTYPE if dtype.kind != "c"]),
+)
+add(
+    "Segments.from_bins",
+    lambda samples: np.histogram(samples.astype(float), [0, 1, 1.5, 2])[0],
+    lambda samples: sk.Segments.from_bins(samples, edges=[[0, 1, 1.5, 2]]).counts,
+    samples=Values("n", dtypes=ORDERED),
+)
+
 # Scatter and gather
 
 COORDINATES = Ids("n2", limits="rc")
@@ -203,7 +347,7 @@ add(
     mode=MODE,
 )
 LOOK_UP = {"indices": COORDINATES, "batch_dims": Option(0, (-1, 3), (0.5,)), "mode": MODE}
-add("gather_nd", gathered, params=Values("rcd", dtypes=ANY_DTYPE), **LOOK_UP)
+add("gather_nd", gathered, params=Values("rcd", dtypes=ANY_DTYPE, may_be_sparse=True), **LOOK_UP)
 add("gather_nd of a tensor", on_dense(gathered), params=Self("rc", ANY_DTYPE), **LOOK_UP)
 
 # SparseTensor
@@ -217,8 +361,12 @@ def softmax(dense, axis):
     return powers / np.maximum(powers.sum(axis, keepdims=True), 1)
 
 
-def along_axis(name, dense, axis):
+def along_axis(name, dense, axis, _):
     return getattr(widened(dense), name)(axis)
+
+
+def adjoint_product(a, x):
+    return widened(a).conj().T @ widened(x)
 
 
 def rows_filled(dense, value):
@@ -240,7 +388,7 @@ add(
     ),
     lambda **given: sk.SparseTensor(**given).coalesce("last"),
     indices=COORDINATES,
-    values=Values("n", dtypes=ANY_DTYPE),
+    values=Values("n", may_be_scalar=True, dtypes=ANY_DTYPE),
     dense_shape=Length("rc"),
 )
 add("SparseTensor.from_dense", np.copy, array=Values("rc", may_be_scalar=True, dtypes=ANY_DTYPE))
@@ -290,8 +438,18 @@ member("reshape", np.reshape, ANY_DTYPE, shape=Length("cr"))
 member("reset_shape", lambda x, _: x, ANY_DTYPE, shape=Length("rc"))
 member("expand_dims", np.expand_dims, ANY_DTYPE, axis=AXIS)
 add("SparseTensor.squeeze", on_dense(np.squeeze), self=Self("1rc", ANY_DTYPE), axis=AXIS)
-for name in ("sum", "mean", "min", "max"):
-    member(name, partial(along_axis, name), numbers(name), axis=AXIS)
+for name in ("sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "any", "all"):
+    member(name, partial(along_axis, name), numbers(name), axis=AXIS, skipna=FLAG)
+add("SparseTensor.real", on_dense(np.real), lambda self: self.real, self=UfuncOperand("rc"))
+member("imag", np.imag, run=lambda self: self.imag)
+member("conj", np.conj)
+member("round", np.round, NUMBERS[1:], decimals=Option(1, wrong_types=(0.5, "1")))
+member("clip", np.clip, ORDERED, min=Option(0), max=Option(1))
+member("diagonal", np.diagonal, ANY_DTYPE, offset=Option(-1, wrong_types=(0.5, "1")))
+member("topk", lambda x, *_: x, ORDERED, k=Option(5, (-1,), (2.0, None)), axis=AXIS)
+for name, letters in {"matvec": "c", "matmat": "cd", "rmatvec": "r", "rmatmat": "rd"}.items():
+    product = adjoint_product if name[0] == "r" else lambda a, x: widened(a) @ widened(x)
+    member(name, product, x=Values(letters, may_be_sparse=True))
 member("count_nonzero", np.count_nonzero, ANY_DTYPE, axis=AXIS)
 member("fill_empty_rows", rows_filled, ANY_DTYPE, default_value=Option(1, ([1, 2],), ("a",)))
 add(
@@ -311,15 +469,59 @@ for name in ("add", "sub", "mul", "truediv", "matmul"):
         f"__{name}__",
         apply,
         run=lambda self, other, apply=apply: apply(self, other),
-        other=Values("cd" if is_product else "rc", may_be_scalar),
+        other=Values("cd" if is_product else "rc", may_be_scalar, may_be_sparse=True),
     )
     if name != "truediv":
         member(
             f"__r{name}__",
             lambda x, other, apply=apply: apply(other, x),
-            other=Values("dr" if is_product else "rc", may_be_scalar),
+            other=Values("dr" if is_product else "rc", may_be_scalar, may_be_sparse=True),
         )
-        member(f"__{name}__ of tensors", apply, other=Self("cd" if is_product else "rc"))
+        member(
+            f"__{name}__ of tensors",
+            apply,
+            run=lambda self, other, apply=apply: apply(self, other),
+            other=Self("cd" if is_product else "rc"),
+        )
+for name, dtypes, other in [
+    ("ne", NUMBERS, 0),
+    *[(name, ORDERED, 0) for name in ("lt", "gt")],
+    ("le", ORDERED, -1.0),
+    ("ge", ORDERED, 2),
+    ("eq", NUMBERS, 2),
+    ("pow", NUMBERS, 3),
+    *[(name, ORDERED, 2) for name in ("floordiv", "mod", "divmod")],
+    *[(name, INTEGERS, 1) for name in ("and", "lshift", "rshift")],
+    *[(name, INTEGERS, 0) for name in ("or", "xor")],
+]:
+    apply = divmod if name == "divmod" else getattr(operator, f"__{name}__")
+    add(
+        f"SparseTensor.__{name}__",
+        on_dense(lambda x, apply=apply, other=other: apply(x, other)),
+        lambda self, apply=apply, other=other: apply(self, other),
+        self=UfuncOperand("rc", dtypes, int),
+    )
+member("__pos__", np.positive, NUMBERS[1:], lambda self: +self)
+add(
+    "tensordot",
+    on_dense(lambda a, b, axes: np.tensordot(widened(a), widened(b), axes)),
+    a=Self("rc"),
+    b=Values("cd", may_be_scalar=True, may_be_sparse=True),
+    axes=Option(1, (3, -1), (0.5, None)),
+)
+add(
+    "einsum",
+    on_dense(lambda st, operands: np.einsum("rc,cd->dr", widened(st), widened(operands))),
+    lambda st, operands: sk.einsum("rc,cd->dr", st, operands),
+    st=Self("rc"),
+    operands=Values("cd", may_be_sparse=True),
+)
+add(
+    "diags",
+    np.diag,
+    values=Values("r", dtypes=ANY_DTYPE, may_be_sparse=True),
+    offset=Option(1, wrong_types=(0.5,)),
+)
 for name in ("maximum", "minimum"):
     add(name, on_dense(getattr(np, name)), a=Tensor("rc", ORDERED), b=Tensor("rc", ORDERED))
 for name, join in (("concat", np.concatenate), ("stack", np.stack)):
@@ -346,13 +548,14 @@ add(
     a=Values("rd"),
     b=Values("dc"),
 )
-for op in ("sum", "mean"):
+for op in ("sum", "mean", "min", "max", "var", "std", "any", "median"):
     add(
         f"segment_{op} of a tensor",
-        on_dense(partial(by_segment, op)),
-        data=Self("rc"),
+        on_dense(partial(per_segment, getattr(np, op))),
+        data=Self("rc", ORDERED if op == "median" else numbers(op)),
         segment_ids=Ids("r"),
         num_segments=Length("k"),
+        fill_value=ZERO,
         mode=MODE,
     )
 add("save load", dense_of, partial(through_file, sk.save, sk.load), st=Tensor("rc", NUMBERS))
@@ -437,6 +640,7 @@ for name, reference in {
     "shape": np.shape,
     "dense_shape": np.shape,
     "ndim": np.ndim,
+    "size": np.size,
     "nnz": np.count_nonzero,
 }.items():
     member(name, reference, ANY_DTYPE, lambda self, name=name: getattr(self, name))

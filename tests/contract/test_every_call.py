@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import inspect
 import re
 import warnings
 
@@ -17,9 +18,11 @@ import sparsekit as sk
 # These take no input, and `assert_valid` reads the attributes of every tensor that comes out.
 WITHOUT_INPUT = {"AccumulatorClosed", "show_config"}
 WITHOUT_INPUT |= {f"SparseTensor.{n}" for n in ("indices", "coords", "values", "dtype")}
-WITHOUT_INPUT |= {"SparseTensor.is_canonical"}
-REFUSING = {"eq", "ne", "lt", "le", "gt", "ge", "contains", "bool", "array", "rtruediv"}
-PROTOCOLS = {"annotate_func", "init", "hash", "reduce", "repr", "array_function"}
+WITHOUT_INPUT |= {"SparseTensor.is_canonical", "SparseTensor.nbytes"}
+# These are refused, or would fill the tensor unless the other operand is chosen to suit it.
+REFUSING = {"contains", "bool", "array", "invert", "rtruediv", "rfloordiv", "rmod", "rdivmod"}
+REFUSING |= {"rpow", "rlshift", "rrshift", "rand", "ror", "rxor"}
+PROTOCOLS = {"array_function", "array_ufunc", "annotate_func"}
 
 
 def calls_with(*kinds):
@@ -96,9 +99,12 @@ def noting(*details):
 
 def test_the_table_covers_every_public_name():
     members = {name for name in dir(sk.SparseTensor) if not name.startswith("_")}
-    members |= {n for n, v in vars(sk.SparseTensor).items() if n[:2] == "__" and callable(v)}
+    special = {name for name in dir(sk.SparseTensor) if name[:2] == "__"} - set(dir(object))
+    members |= {name for name in special if callable(getattr(sk.SparseTensor, name))}
     members -= {f"__{name}__" for name in REFUSING | PROTOCOLS}
     public = {*sk.__all__, *[f"SparseTensor.{name}" for name in members]}
+    public |= {f"Segments.{name}" for name, _ in inspect.getmembers(sk.Segments, callable)}
+    public = {name for name in public if not name.startswith("Segments._")}
     covered = {word for call in CALLS for word in call.name.split()}
     assert public - covered == WITHOUT_INPUT
 
@@ -190,10 +196,35 @@ def test_other_containers(call, convert, rng):
                 check_form(call, clean, name, convert(clean[name]))
 
 
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        pytest.param(call, name, id=f"{call.name}-{name}")
+        for call in CALLS
+        for name, kind in call.arguments.items()
+        if isinstance(kind, Tensor) and name != "self"
+    ],
+)
+@pytest.mark.parametrize("format", ["csr", "csc", "coo"])
+def test_scipy_serves_as_a_tensor(call, name, format, rng):
+    given = wrapped(call, make(call, rng))
+    matrices = {n: t.to_scipy(format) for n, t in given.items() if isinstance(t, sk.SparseTensor)}
+    given |= {n: sk.SparseTensor.from_scipy(matrix) for n, matrix in matrices.items()}
+    matrix, before = matrices[name], copy.deepcopy(matrices[name])
+    result = call.run(**given | {name: matrix})
+    assert matrix.data.flags.writeable and (matrix != before).nnz == 0
+    for array in matrix.data, *(matrix.coords if format == "coo" else [matrix.indices]):
+        array[...] = 0  # which a result that shared them would show
+    assert_close(result, call.run(**given), same_dtype=True)
+
+
 # Each is a ValueError, as in NumPy, or because the call needs a first cell or element.
 NEEDS_ITEMS = {
     "SparseTensor.min": "r",
     "SparseTensor.max": "r",
+    "SparseTensor.argmin": "r",
+    "SparseTensor.argmax": "r",
+    "Segments.expand": "k",
     "SparseTensor.fill_empty_rows": "c",
 }
 NEEDS_ITEMS |= dict.fromkeys(["foldl", "foldr", "scan", "map_fn"], "n")
@@ -219,7 +250,7 @@ def sizes_without(call, letter):
 def test_zero_size_axes(call, letter, rng):
     given = make(call, rng, sizes_without(call, letter))
     if NEEDS_ITEMS.get(call.name) == letter:
-        with pytest.raises(ValueError, match=r"length 0|first cell|empty"):
+        with pytest.raises(ValueError, match=r"length 0|first cell|empty|shape"):
             run(call, given)
         return
     expected = expected_of(call, given)
@@ -288,10 +319,11 @@ def tied_axes(call):
 def test_wrong_lengths_and_ranks(call, name, axis, rng):
     clean = make(call, rng)
     good = clean[name]
-    for value in (np.delete(good, 0, axis), np.repeat(good, 2, axis), np.stack([good, good])):
+    stacked = [] if "matmul__" in call.name else [np.stack([good, good])]  # @ takes batches
+    for value in (np.delete(good, 0, axis), np.repeat(good, 2, axis), *stacked):
         with noting(value.shape):
             message = message_of(call, clean, name, value, ValueError)
-            assert "shape" in message and "expected" in message
+            assert ("shape" in message or "rank" in message) and "expected" in message
 
 
 @pytest.mark.parametrize(
