@@ -93,16 +93,19 @@ def _segments_in_batches(tensor: Storage, members: Groups) -> Iterator[Batch]:
     starts, ends = _cuts(pattern, order, 1)
     offsets = moving.offsets_of(ends - starts)[bounds]
     most = max(BATCH, pattern.nnz // _MAX_CUTS) if pattern.is_sorted() else pattern.nnz
+
+    def gather(first: int, stop: int, starts: Array, ends: Array) -> Batch:
+        joined = moving.offsets_of(ends - starts)
+        arrays = [tensor._values, *pattern.columns_besides(0)]
+        values, *columns = moving.join_ranges(starts, joined, arrays, pattern.nnz)
+        by_segment = joined[bounds[first : stop + 1] - bounds[first]]
+        shape = (stop - first, *pattern.shape[1:])
+        return Batch(Pattern.of_rows(by_segment, columns, shape, False), values, first)
+
     for first, stop in _spans(offsets):
         n_parts = -(-int(offsets[stop] - offsets[first]) // most)
-        cuts = _cuts(pattern, order[bounds[first] : bounds[stop]], n_parts)
-        for starts, ends in itertools.pairwise(cuts):
-            joined = moving.offsets_of(ends - starts)
-            arrays = [tensor._values, *pattern.columns_besides(0)]
-            values, *columns = moving.join_ranges(starts, joined, arrays, pattern.nnz)
-            by_segment = joined[bounds[first : stop + 1] - bounds[first]]
-            shape = (stop - first, *pattern.shape[1:])
-            yield Batch(Pattern.of_rows(by_segment, columns, shape, False), values, first)
+        for cut in itertools.pairwise(_cuts(pattern, order[bounds[first] : bounds[stop]], n_parts)):
+            yield gather(first, stop, *cut)
 
 
 def _reduce_batch(
@@ -139,6 +142,7 @@ def _reduce_batches(
         cells, results = _reduce_batch(batch, axis, sizes, evaluate)
         rows, *others = cells.coords
         parts.append([rows.astype(np.int64) + batch.first, *others, *results])
+        del batch  # before the next is made
     arrays = [moving.concatenate(part, part[0].dtype) for part in zip(*parts, strict=True)]
     ndim = tensor.ndim - n_axes + 1
     return arrays[:ndim], arrays[ndim:]

@@ -111,7 +111,7 @@ def test_no_temporary_is_as_long_as_the_entries(format, monkeypatch):
     stats = sk.segment_stats(st, clusters, stats=["mean", "var"])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 3 * st.nnz
+    assert peak < 2 * st.nnz
     assert_allclose(stats["var"].to_dense()[2], dense[clusters == 2].var(0, float), 1e-6)
 
 
