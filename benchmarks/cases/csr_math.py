@@ -263,12 +263,14 @@ def nearest_documents(rng, op, n):
 
     def with_graphblas(gb):
         a = _graphblas(gb, x)
-        return gb.io.to_scipy_sparse((a @ a.T).new().ss.selectk("largest", 5), "csr")
+        scores, columns = (part[:, :5].new() for part in (a @ a.T).new().ss.sort(gb.binary.gt))
+        rows, _, best = scores.to_coo()
+        return Sparse((rows.astype(int), columns.to_coo()[2].astype(int)), best, (a.nrows,) * 2)
 
     race = Race(lambda: with_scipy(None), _bytes_of(x))
     race.add("sparsekit", ours)
     race.add("scipy @, argpartition", with_scipy)
-    race.add("graphblas mxm, selectk", with_graphblas)
+    race.add("graphblas mxm, sort", with_graphblas)
     return race
 
 

@@ -136,8 +136,8 @@ class _Contraction:
     def merge_factors(self) -> bool:
         """Multiply a factor or two beforehand, if that sums a free axis away and is cheap."""
         shared = self.tensors[0].labels
-        for some in itertools.combinations_with_replacement(self.factors, 2):
-            some = some[:1] if some[0] is some[1] else some
+        some: Sequence[Operand]
+        for some in (*zip(self.factors), *itertools.combinations(self.factors, 2)):
             labels, needed = labels_of(some), self.needed(*some)
             if (
                 len(needed) < len(labels)

@@ -63,7 +63,7 @@ def as_table(array: Array, rows: Index, shape: Shape, dtype: DType) -> Table:
             return table, rows
     if len(rows) < rows.size:
         array, rows = moving.take(array, rows), Index(np.arange(len(rows)), (len(rows),))
-    return np.require(array, dtype, "CA").reshape(rows.size, *shape), rows
+    return np.require(array, dtype, ["C", "A"]).reshape(rows.size, *shape), rows
 
 
 def _count_copies(groups: Groups, width: int) -> int:
@@ -176,7 +176,8 @@ def _totals(
         stacks.append(_stack_of_tables(factor, rows, planes, columns, lengths, given))
 
     def sum_plane(plane: tuple[int, ...], dtype: DType) -> Array:
-        tables = [(stack[:, *plane], rows) for stack, rows in stacks]
+        at: Any = (slice(None), *plane)
+        tables = [(stack[at], rows) for stack, rows in stacks]
         if groups is None:
             return rounded(_sum_columns(values, tables), dtype)
         if sums_columns:

@@ -160,10 +160,12 @@ def _matrix_product(left: Any, right: Any, dtype: DType) -> Any:
     """Multiply a sparse matrix by a matrix or dense vector, or the reverse. It needs no plan."""
     if not isinstance(left, Storage):
         right = summable(right)
-        return times_dense(*right._pattern.axes[::-1], right._values, left.T, dtype).T
+        rows, columns = right._pattern.axes
+        return times_dense(columns, rows, right._values, left.T, dtype).T
     left = summable(left)
     if not isinstance(right, Storage):
-        return times_dense(*left._pattern.axes, left._values, right, dtype)
+        rows, columns = left._pattern.axes
+        return times_dense(rows, columns, left._values, right, dtype)
     return left._new(*multiply(Matrix.of(left), Matrix.of(summable(right)), dtype))
 
 
@@ -275,8 +277,8 @@ def rmatvec(self: Storage, x: ArrayLike) -> Array:
 
     Examples
     --------
-    >>> sk.SparseTensor.from_dense([[1, 1 + 2j]]).rmatvec([3])
-    array([3.+0.j, 3.-6.j])
+    >>> sk.SparseTensor.from_dense([[1 - 1j, 1 + 2j]]).rmatvec([3])
+    array([3.+3.j, 3.-6.j])
     """
     return _apply(self, x, True)
 

@@ -102,7 +102,7 @@ def _rows_in_use(
 def _compressed(
     offsets: Array, order: Array | None, columns: Array, values: Array, dtype: DType
 ) -> tuple[Array, Array, Array]:
-    values = np.require(moving.take_rows(values, order), dtype, "CA")
+    values = np.require(moving.take_rows(values, order), dtype, ["C", "A"])
     return offsets, moving.take_rows(columns, order), values
 
 
