@@ -115,7 +115,14 @@ class _Contraction:
 
     def multiply_cheapest_pair(self) -> None:
         left, right = min(itertools.combinations(self.tensors, 2), key=self.count_terms)
-        needed = self.needed(left, right)
+        needed, work = self.needed(left, right), value_dtype(self.dtype)
+        if set(left.labels) == set(right.labels):  # merging their entries needs no numbering
+            a, b = [
+                each.data._new(each.pattern(left.labels), rounded(each.data._values, work))
+                for each in (left, right)
+            ]
+            self.replace([left, right], Operand(a * b, left.labels))
+            return
         if without(needed[:1], left.labels):
             left, right = right, left  # so that the entries come out in the result's order
         rows, columns = among(needed, left.labels), without(needed, left.labels)
@@ -123,7 +130,7 @@ class _Contraction:
         pattern, values = multiply(
             Matrix(left.pattern(rows), left.pattern(inner), left.data._values),
             Matrix(right.pattern(inner), right.pattern(columns), right.data._values),
-            value_dtype(self.dtype),
+            work,
         )
         self.replace([left, right], Operand(left.data._new(pattern, values), rows + columns))
 

@@ -73,8 +73,8 @@ def _count_copies(groups: Groups, width: int) -> int:
     if groups.is_sorted():
         if groups.size >= _MIN_RUNS or wanted == 1:
             return 0
-    elif terms_per_group < _MIN_TERMS and wanted > 2:
-        return 0
+    elif terms_per_group < _MIN_TERMS:
+        return 0 if wanted > 2 else 1
     return 1 << min(max(terms_per_group // _TERMS_PER_COPY, 2), wanted).bit_length() - 1
 
 

@@ -1,7 +1,9 @@
 """Products against dense NumPy, in every storage form."""
 
+import contextlib
 import functools
 import string
+import threading
 
 import numpy as np
 import pytest
@@ -103,7 +105,7 @@ def test_random_einsum_expressions(seed):
             assert_canonical(result)
 
 
-LENGTHS = {"i": 300, "j": 40, "k": 7, "r": 31, "s": 5, "t": 6}
+LENGTHS = {"i": 300, "j": 40, "k": 7, "r": 31, "s": 5, "t": 6, "w": 531}
 
 
 @pytest.mark.parametrize(
@@ -125,6 +127,9 @@ LENGTHS = {"i": 300, "j": 40, "k": 7, "r": 31, "s": 5, "t": 6}
         "ij,ir,rs,js->ij",
         "ij,jr,rs->is",
         "ij,jr->ijr",
+        "ijk,ir,jr,kr,jkr,k->jr",
+        "ij,jw,iw->ij",
+        "ij,jw,jw->iw",
     ],
 )
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i8", "c16"])
@@ -132,7 +137,7 @@ def test_a_tensor_with_dense_factors_in_many_pieces(subscripts, dtype):
     rng = np.random.default_rng(0)
     shapes = [[LENGTHS[c] for c in term] for term in subscripts.split("->")[0].split(",")]
     factors = [random_values(rng, shape, dtype) for shape in shapes[1:]]
-    for form, nnz in ("canonical", 30_000), ("repeated", 30_000), ("repeated", 5_000):
+    for form, nnz in ("canonical", 15_000), ("repeated", 15_000), ("repeated", 3_000):
         st = random_form(rng, shapes[0], dtype, form, nnz)
         reference = functools.partial(np.einsum, subscripts, optimize=True)
         assert_matches(
@@ -266,6 +271,30 @@ def test_shared_columns_that_went_bad_are_refused(bad):
             call()
 
 
+def test_shared_columns_that_change_during_a_call_do_no_harm():
+    rng = np.random.default_rng(8)
+    matrix = scipy.sparse.random_array((400, 400), density=0.05, format="csr", rng=rng)
+    st, dense = sk.SparseTensor.from_scipy(matrix, copy=False), np.ones((400, 5))
+    versions = [rng.integers(0, 400, st.nnz), rng.integers(0, 9, st.nnz), matrix.indices * 2**15]
+    is_done = threading.Event()
+
+    def scribble():
+        while not is_done.wait(1e-4):
+            matrix.indices[:] = versions[rng.integers(3)]
+
+    thread = threading.Thread(target=scribble)
+    thread.start()
+    try:
+        for _ in range(40):
+            with contextlib.suppress(IndexError):
+                assert_canonical(st @ st)
+            with contextlib.suppress(IndexError):
+                assert sk.einsum("ij,ir,jr->jr", st, dense, dense).shape == dense.shape
+    finally:
+        is_done.set()
+        thread.join()
+
+
 def test_float32_sums_are_accurate_and_do_not_overflow_on_the_way():
     n = 200_000
     st = sk.SparseTensor((np.zeros(n, int), np.arange(n)), np.float32(0.1), (1, n))
@@ -278,6 +307,7 @@ def test_float32_sums_are_accurate_and_do_not_overflow_on_the_way():
 
 
 def test_implicit_zeros_stay_zero_against_nan():
+    assert sk.einsum("i,i", from_dense([np.nan, 2]), from_dense([0, 3])) == 6
     st = sk.SparseTensor((np.arange(400) % 20, np.arange(400) // 20), 1.0, (21, 20))
     factor = np.ones((21, 8))
     factor[20] = np.nan
