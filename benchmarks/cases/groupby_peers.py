@@ -142,11 +142,10 @@ def numbagg_reduce(numbagg, kind, x, ids, k):
 
 
 def flox_reduce(flox, kind, x, ids, k, has_gaps):
-    name = f"nan{kind}" if has_gaps and kind != "count" else kind
+    name = f"nan{kind}" if has_gaps else kind
     options = {"finalize_kwargs": {"q": QUARTILES}} if kind == "quantile" else {}
-    fill = 0 if kind in ("count", "any", "all") else np.nan
     result, _ = flox.groupby_reduce(
-        x, ids, func=name, expected_groups=np.arange(k), fill_value=fill, **options
+        x, ids, func=name, expected_groups=np.arange(k), fill_value=np.nan, **options
     )
     return list(result) if kind == "quantile" else result
 
@@ -173,5 +172,5 @@ def add_peers(race, kinds, x, ids, k, has_gaps):
     add_polars(race, kinds, x, ids, k, has_gaps)
     if kinds != ["topk"]:  # nlargest runs Python code for each group
         add_pandas(race, kinds, x, ids, k)
-    if is_number and (ONE_PASS | {"median", "quantile"}).issuperset(kinds):
+    if is_number and kinds[0] in ("median", "quantile"):  # for the rest, flox calls numbagg
         add("flox", flox_reduce, has_gaps)

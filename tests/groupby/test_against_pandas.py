@@ -98,6 +98,8 @@ def test_running_results(rng, name):
     for _ in range(8):
         problem = draw_problem(rng, dtypes.get(name, NUMBERS + EXACT_TIMES))
         frame, ids = as_frame(problem)
+        if problem.lanes.dtype.kind in "mM":  # pandas lets NaN propagate, but not NaT
+            frame = frame.astype("i8").where(frame.notna())
         if name == "cumprod" and len(frame) > 50:
             continue
         results = getattr(frame.groupby(ids, observed=False), name)(
@@ -106,6 +108,8 @@ def test_running_results(rng, name):
         actual = problem.solve(getattr(sk, f"segment_{name}"))
         is_kept = problem.shaped(np.tile(ids.codes >= 0, (len(problem.lanes), 1)))
         expected = problem.shaped(results.to_numpy().T)
+        if problem.lanes.dtype.kind in "mM":
+            expected = expected.astype(problem.lanes.dtype)
         assert_close(actual.reshape(expected.shape)[is_kept], expected[is_kept])
 
 
