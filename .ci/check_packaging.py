@@ -29,11 +29,13 @@ def build_from_sdist(folder):
 def check_wheel(wheel):
     """It holds the committed Python files and stubs, the compiled modules, and nothing else."""
     committed = run("git", "ls-tree", "-r", "--name-only", "HEAD", "sparsekit").split()
-    wanted = {name for name in committed if name.endswith((".py", ".pyi", "/py.typed"))}
-    wanted |= {name.removesuffix(".pyx") for name in committed if name.endswith(".pyx")}
     with zipfile.ZipFile(wheel) as archive:
-        names = [name for name in archive.namelist() if not METADATA.fullmatch(name)]
-    found = {"".join(m.groups()) if (m := EXTENSION.fullmatch(name)) else name for name in names}
+        names = {name for name in archive.namelist() if not METADATA.fullmatch(name)}
+    compiled = {name: "".join(m.groups()) for name in names if (m := EXTENSION.fullmatch(name))}
+    wanted = {name for name in committed if name.endswith((".py", ".pyi", "/py.typed", ".pyx"))}
+    found = names - compiled.keys()
+    # A Python file may be compiled too.
+    found |= {f"{module}.pyx" for module in compiled.values() if f"{module}.py" not in wanted}
     if found != wanted:
         sys.exit(f"The wheel lacks {sorted(wanted - found)}, and has {sorted(found - wanted)} too.")
     if wheel.stat().st_size > MAX_WHEEL_BYTES:

@@ -18,7 +18,7 @@ import tomllib
 from commands import PIP, ROOT, build_wheel, run
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"  # the wheel's tag takes it from us
-TEST_PACKAGES = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]["test"]
+GROUPS = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]
 # A test that hangs ends the run, with every thread's traceback.
 PYTEST_OPTIONS = ["-ofaulthandler_timeout=600", "-ofaulthandler_exit_on_timeout=true"]
 
@@ -27,7 +27,13 @@ class Platform:
     """What any cross build does. A subclass names its tools, and says how to start its Python."""
 
     site_packages = f"lib/python{PYTHON}/site-packages"
-    packages = ("pip", "scipy", "dask[array]", *TEST_PACKAGES)  # `distributed` hangs on Wine's clock
+    packages = (
+        "pip",
+        "scipy",
+        "dask[array]",
+        *GROUPS["test"],
+    )  # `distributed` hangs on Wine's clock
+    bare_packages = ()  # installed without their dependencies
     cpu_builds = ("baseline",)
     tools = ()  # each a command, and the Debian packages that it takes
 
@@ -45,7 +51,10 @@ class Platform:
 
     def fetch_python(self):
         packages = [f"numpy=={importlib.metadata.version('numpy')}", *self.packages]
-        receipt, order = self.folder / "receipt.txt", " ".join([PYTHON, *packages])
+        receipt, order = (
+            self.folder / "receipt.txt",
+            " ".join([PYTHON, *packages, *self.bare_packages]),
+        )
         if receipt.exists() and receipt.read_text() == order:
             return
         shutil.rmtree(self.prefix, ignore_errors=True)
@@ -55,7 +64,10 @@ class Platform:
         run("micromamba", "create", "--yes", *where, *channel, f"python={PYTHON}", env=without_pip)
         tags = [f"--platform={tag}" for tag in self.wheel_tags]
         target = ["--target", self.prefix / self.site_packages, "--upgrade", "--no-compile"]
-        run(*PIP, "install", "--only-binary=:all:", *tags, *target, *packages)
+        install = [*PIP, "install", "--only-binary=:all:", *tags, *target]
+        run(*install, *packages)
+        for package in self.bare_packages:
+            run(*install, "--no-deps", package)
         receipt.write_text(order)
 
     def describe_python(self):
@@ -81,16 +93,15 @@ class Platform:
     def test(self, wheel, arguments):
         """Install the wheel with the platform's own pip, and return pytest's worst exit status."""
         python, variables = self.start_python()
-        env = os.environ | variables
+        env = os.environ | variables | {"PYTHONSAFEPATH": "1"}  # the source must not hide the wheel
         install = ["install", "--no-index", "--no-deps", "--force-reinstall", wheel.name]
         run(*python, "-m", "pip", "--isolated", *install, folder=wheel.parent, env=env)
         statuses = []
         for build in self.cpu_builds:
             env["SPARSEKIT_CPU"] = "baseline" if build == "baseline" else ""
-            # -P keeps the source folder from hiding the installed copy.
-            print(run(*python, "-P", "-c", "import sparsekit as sk; sk.show_config()", env=env))
+            print(run(*python, "-c", "import sparsekit as sk; sk.show_config()", env=env))
             sys.stdout.flush()
-            pytest = [*python, "-P", "-m", "pytest", *PYTEST_OPTIONS, *arguments]
+            pytest = [*python, "-m", "pytest", *PYTEST_OPTIONS, *arguments]
             statuses.append(run_through_pipes(pytest, env))
         return max(statuses, key=abs)
 
@@ -101,7 +112,10 @@ class Windows(Platform):
     system, cpu = "windows", "x86_64"
     conda_platform, python_platform, wheel_tags = "win-64", "win-amd64", ("win_amd64",)
     site_packages = "Lib/site-packages"
-    packages = (*Platform.packages, "colorama", "tzdata")  # pip reads markers as for this machine
+    # pip reads markers as for Linux. It would miss the first two, and give PyTorch CUDA's packages.
+    packages = (*Platform.packages, "colorama", "tzdata", "filelock", "jinja2", "networkx")
+    packages += ("setuptools", "sympy", "typing-extensions")
+    bare_packages = tuple(name for name in GROUPS["bridges"] if name.startswith("torch"))
     cpu_builds = ("best", "baseline")
 
     def describe_python(self):
@@ -131,6 +145,7 @@ class Windows(Platform):
             "WINEPREFIX": str(self.folder / "wine"),
             "WINEPATH": str(self.prefix / "Library/bin"),
             "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree,mshtml=",  # Microsoft's C library; no .NET
+            "KMP_AFFINITY": "disabled",  # or PyTorch's OpenMP asks what Wine cannot answer
             "WINEDEBUG": "-all",
         }
 

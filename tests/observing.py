@@ -3,9 +3,6 @@
 import tracemalloc
 
 import sparsekit as sk
-from sparsekit._kernels.runtime import pool
-
-pool.exceed_cpus(True)  # a test that asks for seven threads gets seven
 
 
 def peak_bytes(call):

@@ -63,6 +63,10 @@ def tensor_arithmetic(x):
     return (matrix + matrix.coalesce()).T @ x.table
 
 
+def shared_matrix(x):
+    return sk.SparseTensor.from_scipy(x.csr, copy=False)
+
+
 # These reach the reduction whose strategy can be forced.
 REDUCING = {
     "sum": lambda x: sk.segment_sum(x.values, x.ids, x.size),
@@ -95,6 +99,10 @@ REDUCING = {
     "max, byte-swapped": lambda x: sk.scatter_nd_max(x.dense.astype(">f4"), x.coords, x.values),
     "gather gradient": lambda x: pull_back(sk.gather_nd, x.dense, x.coords),
     "max gradient": lambda x: pull_back(sk.segment_max, x.values, x.ids, x.size),
+    "statistics": lambda x: sk.segment_stats(
+        x.values, x.ids, x.size, stats=["mean", "std", "argmin", "last"], skipna=True
+    ),
+    "logsumexp": lambda x: sk.segment_logsumexp(x.wide, x.ids, x.size),
     "tensor to dense": lambda x: sk.SparseTensor(x.coords, x.values, x.grid).to_dense(),
 }
 
@@ -127,6 +135,28 @@ MOVING = {
     "look up": lambda x: sk.gather_nd(x.tensor, x.coords),
     "relabel an axis": lambda x: sk.segment_sum(x.tensor, x.ids[: x.size], x.size),
     "indicator": lambda x: x.bags.reshape((1, -1)).to_indicator(x.size),
+    "cummax of runs": lambda x: sk.segment_cummax(x.wide, sk.Segments.from_offsets(x.offsets)),
+    "median": lambda x: sk.segment_median(x.values, x.ids, x.size),
+    "median, few segments": lambda x: sk.segment_median(x.values, x.few, 5),
+    "rank": lambda x: sk.segment_rank(x.values, x.ids, x.size, mode="drop"),
+    "top k": lambda x: sk.segment_topk(x.values, x.few, 5, k=3),
+    "distinct values": lambda x: sk.segment_nunique(x.rows, x.few, 5),
+    "keys": lambda x: sk.Segments.from_keys(x.ids, x.few).ids,
+    "float keys": lambda x: sk.Segments.from_keys(x.rows / 7).ids,
+    "bins": lambda x: sk.Segments.from_bins(x.rows, edges=[[0, 1, 3, 10**6]]).ids,
+    "expand": lambda x: sk.Segments(x.ids, x.size).expand(x.table),
+    "shared times dense": lambda x: shared_matrix(x) @ x.table,
+    "vector times shared": lambda x: x.table[:, 0] @ shared_matrix(x),
+    "shared times shared": lambda x: shared_matrix(x) @ shared_matrix(x),
+    "shared plus transpose": lambda x: shared_matrix(x) + shared_matrix(x).T,
+    "shared, masked": lambda x: shared_matrix(x)[x.mask][:, x.mask],
+    "shared, compared": lambda x: np.log1p(shared_matrix(x)) > 0.3,
+    "shared, variance": lambda x: shared_matrix(x).var(axis=0),
+    "shared, top k": lambda x: shared_matrix(x).topk(2),
+    "sampled product": lambda x: sk.sampled_matmul(shared_matrix(x), x.table, x.table.T),
+    "einsum": lambda x: sk.einsum(
+        "ijk,jr,kr->ir", sk.SparseTensor(x.coords, x.values, x.grid), x.wide[:4], x.wide[:2]
+    ),
 }
 
 CALLS = REDUCING | MOVING
@@ -136,4 +166,6 @@ def bits(result):
     """Return all that a result holds, in a form that compares."""
     if isinstance(result, sk.SparseTensor | sk.IndexedSlices):
         return result.dense_shape, bits(result.indices), bits(result.values)
+    if isinstance(result, dict | tuple):
+        return tuple(map(bits, result.values() if isinstance(result, dict) else result))
     return result.shape, result.dtype, result.tobytes()

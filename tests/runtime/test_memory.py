@@ -15,7 +15,6 @@ def starve():
     import resource
     import threading
 
-    import pytest
     from forcing import STRATEGIES, force
     from workloads import CALLS, Inputs, bits
 
@@ -72,11 +71,10 @@ def starve():
 
     refused.clear()
     for strategy in STRATEGIES:
-        force(patch := pytest.MonkeyPatch(), strategy)
-        for dtype in ("f4", "i4", ">f8", "c8"):
-            for scatter in (sk.scatter_nd_add, sk.scatter_nd_mul, sk.scatter_nd_update):
-                scatter_in_place(scatter, np.full(x.grid, 2, dtype))
-        patch.undo()
+        with force(strategy):
+            for dtype in ("f4", "i4", ">f8", "c8"):
+                for scatter in (sk.scatter_nd_add, sk.scatter_nd_mul, sk.scatter_nd_update):
+                    scatter_in_place(scatter, np.full(x.grid, 2, dtype))
     print("kinds of scatter refused:", len(refused))
 
     def accumulate(kind, gradient, n_gradients):
@@ -113,7 +111,6 @@ def count_leaks(n_rounds):
     import gc
     import platform
 
-    import pytest
     from forcing import STRATEGIES, force
     from workloads import CALLS, Inputs
 
@@ -148,17 +145,15 @@ def count_leaks(n_rounds):
 
     def make_calls(n_rounds):
         n_calls = n_failures = 0
-        for name in STRATEGIES:
-            force(patch := pytest.MonkeyPatch(), name)
-            for _ in range(n_rounds // len(STRATEGIES)):
-                for call in CALLS.values():
+        for strategy in STRATEGIES:
+            with force(strategy):
+                for call in [*CALLS.values()] * (n_rounds // len(STRATEGIES)):
                     call(good)
                     n_calls += 2
                     try:
                         call(bad)
                     except (IndexError, ValueError):
                         n_failures += 1
-            patch.undo()
         totals[:] = n_calls, n_failures
 
     def leak():
@@ -175,7 +170,7 @@ def count_leaks(n_rounds):
 
 
 def test_a_hundred_thousand_calls_leak_nothing():
-    assert output_of(count_leaks, 1000) == [
+    assert output_of(count_leaks, 600) == [
         "leaked: []",
         "enough calls: True enough failures: True",
         "each leak is seen: True",

@@ -157,7 +157,7 @@ def test_a_call_makes_do_with_the_threads_that_can_be_started():
     assert output_of(refuse_threads, OPENBLAS_NUM_THREADS="1") == expected
 
 
-def call_with_small_stacks(n_kibibytes):
+def call_with_small_stacks():
     import ctypes
     import platform
     import threading
@@ -169,14 +169,17 @@ def call_with_small_stacks(n_kibibytes):
         libc.pthread_attr_init(attributes)
         libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(2**17))
         libc.pthread_setattr_default_np(attributes)
-    threading.stack_size(1024 * n_kibibytes)
+    threading.stack_size(2**17)  # as musl gives
     sk.set_num_threads(3)
     x = Inputs(70_000)
-    threading.Thread(
-        target=lambda: print(all(call(x) is not None for call in CALLS.values()))
-    ).start()
+
+    def call_everything():
+        sk.sampled_matmul(sk.eye(2), np.ones((2, 3)), np.ones((3, 2)))
+        print(all(call(x) is not None for call in CALLS.values()))
+
+    threading.Thread(target=call_everything).start()
 
 
 @needs_plain_build  # the sanitizer makes frames larger
 def test_a_caller_needs_little_stack_and_workers_bring_their_own():
-    assert output_of(call_with_small_stacks, 256, OPENBLAS_NUM_THREADS="1") == ["True"]
+    assert output_of(call_with_small_stacks, OPENBLAS_NUM_THREADS="1") == ["True"]
