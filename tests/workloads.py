@@ -147,19 +147,23 @@ MOVING = {
     "expand": lambda x: sk.Segments(x.ids, x.size).expand(x.table),
     "shared times dense": lambda x: shared_matrix(x) @ x.table,
     "vector times shared": lambda x: x.table[:, 0] @ shared_matrix(x),
-    "shared times shared": lambda x: shared_matrix(x) @ shared_matrix(x),
-    "shared plus transpose": lambda x: shared_matrix(x) + shared_matrix(x).T,
-    "shared, masked": lambda x: shared_matrix(x)[x.mask][:, x.mask],
-    "shared, compared": lambda x: np.log1p(shared_matrix(x)) > 0.3,
     "shared, variance": lambda x: shared_matrix(x).var(axis=0),
-    "shared, top k": lambda x: shared_matrix(x).topk(2),
-    "sampled product": lambda x: sk.sampled_matmul(shared_matrix(x), x.table, x.table.T),
     "einsum": lambda x: sk.einsum(
         "ijk,jr,kr->ir", sk.SparseTensor(x.coords, x.values, x.grid), x.wide[:4], x.wide[:2]
     ),
 }
 
-CALLS = REDUCING | MOVING
+# These give a tensor that may lie on the memory of `csr`.
+SHARING = {
+    "shared times shared": lambda x: shared_matrix(x) @ shared_matrix(x),
+    "shared plus transpose": lambda x: shared_matrix(x) + shared_matrix(x).T,
+    "shared, masked": lambda x: shared_matrix(x)[x.mask][:, x.mask],
+    "shared, compared": lambda x: np.log1p(shared_matrix(x)) > 0.3,
+    "shared, top k": lambda x: shared_matrix(x).topk(2),
+    "sampled product": lambda x: sk.sampled_matmul(shared_matrix(x), x.table, x.table.T),
+}
+
+CALLS = REDUCING | MOVING | SHARING
 
 
 def bits(result):

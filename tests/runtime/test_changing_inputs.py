@@ -13,7 +13,7 @@ import threading
 
 import numpy as np
 import pytest
-from workloads import CALLS, MOVING, REDUCING, Inputs, bits
+from workloads import CALLS, MOVING, REDUCING, SHARING, Inputs, bits
 
 import sparsekit as sk
 
@@ -122,8 +122,15 @@ def between_steps(rewriter, names):
         sys.setprofile(previous)
 
 
+def use_result(call, inputs):
+    result = call(inputs)
+    return result.sum(axis=0), result.T.reorder().values
+
+
 def disturb(name, index_dtype):
     call = CALLS[name]
+    if name in SHARING:  # the result may share the changing coordinates, so using it is the test
+        call = functools.partial(use_result, call)
     for length, disturbance, n_calls in [
         (THREADED_LENGTH, another_thread, 4),
         (SHORT_LENGTH, between_steps, 20),
@@ -145,6 +152,6 @@ def test_reductions(name, each_strategy, rng):
 
 
 @pytest.mark.parametrize("index_dtype", [np.int32, np.int64])
-@pytest.mark.parametrize("name", [name for name in MOVING if name != "accumulate_n"])
+@pytest.mark.parametrize("name", [name for name in MOVING | SHARING if name != "accumulate_n"])
 def test_other_operations(name, index_dtype):
     disturb(name, index_dtype)

@@ -170,7 +170,7 @@ def count_leaks(n_rounds):
 
 
 def test_a_hundred_thousand_calls_leak_nothing():
-    assert output_of(count_leaks, 600) == [
+    assert output_of(count_leaks, 700) == [
         "leaked: []",
         "enough calls: True enough failures: True",
         "each leak is seen: True",
