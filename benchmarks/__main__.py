@@ -30,6 +30,12 @@ def parse_options(argv):
     add("--json", type=Path, metavar="PATH", help="save results, hardware and versions")
     add("--ours-only", action="store_true", help="time sparsekit alone, importing no peer")
     add("--against", type=Path, metavar="PATH", help="take peers' times from an earlier --json")
+    add(
+        "--shortlist",
+        type=Path,
+        metavar="PATH",
+        help="leave out the peers that were outclassed on the same case in an earlier --json",
+    )
     add("-v", "--verbose", action="store_true", help="show the traceback of each failure")
     options = parser.parse_args(argv)
     if options.against and not options.ours_only:

@@ -18,8 +18,8 @@ _OUTCLASSED = 3  # a peer this many times slower than the best one is not checke
 _SLOW_CALL = 0.15  # seconds; beyond this, warming up changes little
 
 
-def run_case(case, libraries, seed=0):
-    """Return a case's record, ready for JSON."""
+def run_case(case, libraries, seed=0, left_out=()):
+    """Return a case's record, ready for JSON. The entries labelled `left_out` do not race."""
     record = {"name": case.name, "family": case.family, "scale": case.scale}
     if case.needs and not libraries.get(case.needs):
         return record | {"skipped": f"needs {case.needs}"}
@@ -29,9 +29,17 @@ def run_case(case, libraries, seed=0):
             race = case.build(seed)
         except MissingDataError as error:
             return record | {"skipped": str(error)}
+        race.entries = [entry for entry in race.entries if entry.label not in left_out]
         record["family"] = families.reported_family(case.family, _input_bytes(race))
         return record | _run_race(race, libraries, trace=case.family != families.JOBS)
     return record | {"ours": ours}
+
+
+def outclassed(record):
+    """The labels of the peers that were too slow to matter."""
+    peers = record.get("peers", {})
+    times = {label: result["time"] for label, result in peers.items() if "time" in result}
+    return {label for label in times if times[label] > _OUTCLASSED * min(times.values())}
 
 
 @contextmanager

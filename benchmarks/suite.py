@@ -20,6 +20,8 @@ def run(options):
         return 0
 
     earlier = _earlier_peers(options)
+    shortlist = json.loads(options.shortlist.read_text())["cases"] if options.shortlist else []
+    outclassed = {record["name"]: runner.outclassed(record) for record in shortlist}
     libraries = Registry(options.threads, [] if options.ours_only else options.peer)
     results = {
         "machine": machine.describe(),
@@ -33,7 +35,8 @@ def run(options):
     try:
         progress = console.Progress(cases)
         for case in cases:
-            record = runner.run_case(case, libraries, options.seed)
+            left_out = outclassed.get(case.unscaled_name, ())
+            record = runner.run_case(case, libraries, options.seed, left_out)
             if case.name in earlier:
                 record["peers"] = earlier[case.name]
             progress.show(record)

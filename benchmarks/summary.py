@@ -124,7 +124,10 @@ def families_table(results):
     rows = []
     for title, outcomes in grouped(results.outcomes).items():
         worst = min(outcomes, key=lambda outcome: outcome.ratio)
-        means = [_mean(outcomes), *(_mean(groups.get(title)) for groups in others.values())]
+        means = [_mean(outcomes)]
+        for again in (groups.get(title) for groups in others.values()):
+            is_partial = again and len(again) != len(outcomes)
+            means.append(_mean(again) + (f" (of {len(again)})" if is_partial else ""))
         rows.append([title, str(len(outcomes)), *means, _times(worst.ratio), worst.name])
     title = "Fastest peer's time over ours"
     if not results.side_by_side:
