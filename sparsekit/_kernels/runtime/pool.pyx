@@ -32,7 +32,9 @@ from sparsekit._kernels.runtime.system cimport (
     sk_atomic_add,
     sk_atomic_replace,
     sk_atomic_swap,
+    sk_current_cpu,
     sk_forbid,
+    sk_leave_cpu,
     sk_pause,
     sk_start_thread,
     sk_unbind_thread,
@@ -89,6 +91,7 @@ cdef Worker workers[MAX_THREADS]  # number 0 is the caller
 cdef Handover handover
 cdef intp n_started = 1
 cdef intp busy = 0
+cdef intp caller_cpu = -1
 
 cdef intp process_limit = 1
 cdef object context_limit = contextvars.ContextVar("sparsekit.num_threads")
@@ -180,6 +183,8 @@ cdef void* serve(void* address) noexcept nogil:
             sk_pause()
         if sk_atomic_replace(&worker.state, IDLE, SLEEPING):
             PyThread_acquire_lock(worker.alarm, WAIT_LOCK)
+        # If no CPU is idle, as while BLAS's threads spin, Linux wakes us on the caller's own.
+        sk_leave_cpu(sk_atomic_load(&caller_cpu))
         if sk_atomic_replace(&worker.state, ASSIGNED, RUNNING):
             fesetenv(&handover.environment)  # round and flush to zero as the caller does
             if desk() != NULL:  # or else the others take its share
@@ -247,6 +252,7 @@ cdef int parallel_for(Task task, void* job, intp n_tasks, intp n_workers) noexce
         workers[i].stop = share(n_tasks, i + 1, n_workers)
     handover.status = OK
     fegetenv(&handover.environment)
+    sk_atomic_swap(&caller_cpu, sk_current_cpu())
     for i in range(1, n_workers):
         if sk_atomic_swap(&workers[i].state, ASSIGNED) == SLEEPING:
             PyThread_release_lock(workers[i].alarm)

@@ -108,7 +108,23 @@ static inline void sk_unbind_thread(const char *more, int n_more)
     sched_setaffinity(0, sizeof cpus, &cpus);
 }
 
+#define sk_current_cpu() sched_getcpu()
+
+/* Moves this thread to another of its CPUs if it is on `cpu`, and leaves it free to move again. */
+static inline void sk_leave_cpu(int cpu)
+{
+    cpu_set_t cpus, others;
+    if (cpu < 0 || sched_getcpu() != cpu || sched_getaffinity(0, sizeof cpus, &cpus))
+        return;
+    others = cpus;
+    CPU_CLR(cpu, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof cpus, &cpus);
+}
+
 #else
+#define sk_current_cpu() (-1)
+#define sk_leave_cpu(cpu) ((void)0)
 #define sk_want_huge_pages(pages, n_bytes) ((void)0)
 #define sk_unbind_thread(more, n_more) ((void)0)
 #endif

@@ -25,6 +25,8 @@ cdef extern from "system.h" nogil:
 
     bint sk_start_thread(void* (*serve)(void*) noexcept nogil, void* argument)
     void sk_unbind_thread(const char* more, int n_more)
+    int sk_current_cpu()
+    void sk_leave_cpu(int cpu)
     void sk_yield()
 
     enum: SK_GAP
