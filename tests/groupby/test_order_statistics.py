@@ -191,6 +191,19 @@ def test_long_segments(rng, name):
         assert_same(positions[: len(rows)], rows[order[:k]])
 
 
+def test_results_do_not_depend_on_the_threads(rng):
+    data, keys = rng.standard_normal(N).round(3), rng.zipf(2.5, N) / 3
+
+    def results(n_threads):
+        with sk.num_threads(n_threads):
+            segments = sk.Segments.from_keys(keys)
+            best = sk.segment_topk(data, segments, k=40)
+            return [segments.ids, sk.segment_median(data, segments), *best]
+
+    for alone, together in zip(results(1), results(7), strict=True):
+        assert alone.tobytes() == together.tobytes()
+
+
 def test_many_segments_and_columns(rng):
     data, ids = rng.standard_normal((9000, 11)), rng.permutation(9000) // 45
     by_segment = data[np.argsort(ids, kind="stable")].reshape(200, 45, 11)

@@ -138,10 +138,11 @@ cdef void quickselect(
     int64_t* words, intp start, intp stop, Wanted wanted, int patience
 ) noexcept nogil:
     """Once `patience` runs out, pivots halve the range of the values, which takes 64 steps at most.
-    So no input is quadratic, and the recursion is shallow.
+    So no input is quadratic.
     """
     cdef intp cut, target
     cdef int64_t pivot
+    cdef Wanted before
     while wanted.n or wanted.places == NULL:
         if stop - start <= FEW:
             sort_few(words + start, words + start, stop - start)
@@ -153,12 +154,17 @@ cdef void quickselect(
             target = wanted.places[wanted.n >> 1] if wanted.n else (start + stop) >> 1
             pivot = choose_pivot(words + start, stop - start, target - start)
         cut = split(words, start, stop, pivot)
-        if cut > start:
-            quickselect(words, start, cut, take_before(&wanted, cut), patience)
-        else:  # the pivot is the least word, and all its copies are done at once
-            cut = stop if pivot == INT64_MAX else split(words, start, stop, pivot + 1)
-            take_before(&wanted, cut)
-        start = cut
+        if cut == start:  # the pivot is the least word, and all its copies are done at once
+            start = stop if pivot == INT64_MAX else split(words, start, stop, pivot + 1)
+            take_before(&wanted, start)
+            continue
+        before = take_before(&wanted, cut)
+        if cut - start < stop - cut:  # recursion takes the smaller part, and so stays shallow
+            quickselect(words, start, cut, before, patience)
+            start = cut
+        else:
+            quickselect(words, cut, stop, wanted, patience)
+            stop, wanted = cut, before
 
 
 cdef void select_between(int64_t* words, intp start, intp stop, Wanted wanted) noexcept nogil:
