@@ -208,8 +208,8 @@ class Rule:
     """The pullbacks of an operation, by the name of the argument whose gradient each returns.
 
     A pullback takes the segments and the cotangent, and then by name the arguments that it reads.
-    Only those are kept for it. It may also name ``like``, for its own argument's `Like`, or
-    ``wanted``, and then returns a dict of all the gradients that are wanted.
+    Only those are kept for it. It may also name ``result``; ``positions``, for a second result;
+    ``like``, for its own argument's `Like`; or ``wanted``, and then returns a dict of gradients.
     """
 
     def __init__(self, **pullbacks: Callable[..., Any]) -> None:

@@ -57,8 +57,8 @@ def segment_expand(
     if num_segments is None and data.ndim and not isinstance(segment_ids, Segments):
         num_segments = data.shape[as_axis(axis, data.ndim)]
     groups, ids_shape = read_ids(segment_ids, num_segments, mode)
-    if data.ndim and axis == 0 and fill_value == 0 and groups.length < groups.size == len(data):
-        return moving.take(data, groups.index, ids_shape)  # reads only the rows that it needs
+    if axis == 0 and fill_value == 0 and data.shape[:1] == (groups.size,):  # reads only those rows
+        return moving.take(_with_dense_rows(data, groups.length), groups.index, ids_shape)
     return as_segments(groups, ids_shape).expand(data, axis=axis, fill_value=fill_value)
 
 

@@ -60,9 +60,9 @@ def _sqrt_n(by: By, grad: Any, like: Like) -> Any:
 
 def _prod(by: By, grad: Any, data: Any) -> Any:
     # The product of the others is never found by dividing, which fails at 0 and at infinity.
-    before = by.call(primitives.segment_products_before, data)
-    after = by.call_backwards(primitives.segment_products_before, data)
-    return by.scale(by.library.times(before, after), by.library.cast(grad, before.dtype))
+    others = by.call(primitives.segment_products_before, data)
+    others *= by.call_backwards(primitives.segment_products_before, data)
+    return by.scale(others, by.library.cast(grad, others.dtype))
 
 
 def _shared(by: By, grad: Any, data: Any, values: Any) -> Any:
@@ -105,8 +105,8 @@ def _logsumexp(by: By, grad: Any, data: Any) -> Any:
     return by.scale(by.call(statistics.segment_softmax, by.library.widen(data)), grad)
 
 
-def _softmax(by: By, grad: Any, data: Any) -> Any:
-    shares = by.call(statistics.segment_softmax, by.library.widen(data))
+def _softmax(by: By, grad: Any, result: Any) -> Any:
+    shares = by.library.widen(result)
     weighted = by.library.times(shares, grad)
     weighted -= by.scale(shares, by.sum(weighted))
     return weighted
@@ -246,6 +246,11 @@ RULES: dict[Operation, Rule] = {**REDUCING, **ROWWISE, **PRIMITIVE}
 SCATTER, GATHER = Rule(updates=_scatter), Rule(params=_gather)
 
 
+def reads_result(operation: Operation) -> bool:
+    """Tell whether a pullback reads the result, so that the caller has to get a copy of it."""
+    return operation in RULES and "result" in RULES[operation].reads["data"]
+
+
 def reads(operation: Operation, wanted: Collection[str], skipna: bool) -> set[str]:
     """Return the names of the arguments that `pull_back` reads."""
     names = RULES[operation].reads_of(wanted)
@@ -267,6 +272,9 @@ def pull_back(
             grad = by.library.move_axis(grad, by.axis, 0).reshape(-1)
         if weights is not None:
             weights = xp.broadcast_to(weights, by.shape)
-        by = by.without(xp.isnan(given["data"]))
+        is_absent = xp.isnan(given["data"])
+        if "result" in given:
+            given = {**given, "result": xp.where(is_absent, 0, given["result"])}
+        by = by.without(is_absent)
     gradients = rule.pull_back(by, grad, {**given, "weights": weights}, likes)
     return {name: by.library.fit(gradients[name], like) for name, like in wanted.items()}

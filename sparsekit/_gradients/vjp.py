@@ -55,6 +55,8 @@ def _segment(op: Operation, given: dict[str, Any]) -> tuple[Any, Backward]:
         given["weights"] = as_array(given["weights"], "weights")
     if isinstance(out, tuple):
         given["positions"] = moving.copy(out[1])
+    elif segment_rules.reads_result(op):
+        given["result"] = moving.copy(out)
 
     def backward(grad: Array, wanted: Mapping[str, Like]) -> dict[str, Any]:
         groups = segments._groups
@@ -256,7 +258,7 @@ def vjp(
     absent items get 0, and so does whatever has a cotangent of 0, even if its result is NaN.
 
     The pullback may be called any number of times. It has its own copy of the ids and indices, and
-    never reads the result, but it does read the values and weights: leave those unchanged.
+    the result is yours to change, but it reads the values and weights: leave those as they are.
 
     Parameters
     ----------

@@ -77,8 +77,10 @@ def _call_segmented(
     return operator.call(as_tensor(data, "data"), *ids[:2], mode=ids.mode, **options, **ready)
 
 
-def _segmented(operator: Operator, result: str, arguments: str = ROWS) -> Operation:
-    @standing_for(operator.function, arguments, result)
+def _segmented(operator: Operator, result: str) -> Operation:
+    is_kept = segment_rules.reads_result(operator.function)
+
+    @standing_for(operator.function, ROWS, result)
     def function(
         data: Any,
         segment_ids: Any,
@@ -87,7 +89,8 @@ def _segmented(operator: Operator, result: str, arguments: str = ROWS) -> Operat
         mode: Any = "raise",
         **options: Any,
     ) -> Any:
-        return _call_segmented(operator, data, read_ids(segment_ids, num_segments, mode), options)
+        out = _call_segmented(operator, data, read_ids(segment_ids, num_segments, mode), options)
+        return out.clone() if is_kept and out.requires_grad else out
 
     return function
 

@@ -90,7 +90,7 @@ def _as_tuple(results: Any) -> tuple[Any, ...]:
 
 
 def is_transformed() -> bool:
-    """Tell whether ``torch.func`` or forward mode is on, which registered formulas ignore."""
+    """Tell whether ``torch.func`` or forward mode is on, which an autograd kernel misses."""
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
@@ -124,9 +124,7 @@ class Operator:
         LIBRARY.impl(self.name, torch.compiler.disable(self._kernel), "CPU")
         torch.library.register_fake(self.op, self._fake, lib=LIBRARY)
         torch.library.register_vmap(self.op, self._vmap, lib=LIBRARY)
-        torch.library.register_autograd(
-            self.op, self.backward, setup_context=self.save, lib=LIBRARY
-        )
+        LIBRARY.impl(self.name, self._record, "Autograd")
         OPERATORS[self.name] = _BY_FUNCTION[function] = self
 
     def call(self, *args: Any, **options: Any) -> Any:
@@ -134,7 +132,19 @@ class Operator:
         arguments = (*args, *list({**self.defaults, **options}.values())[len(args) :])
         if is_transformed():
             return _call_transformed(self.name, *arguments)
-        return self.op(*arguments)
+        if torch.compiler.is_compiling() or torch.jit.is_tracing():
+            return self.op(*arguments)
+        return self._record(*arguments)  # which is where the dispatcher would go first
+
+    def _record(self, *args: Any) -> Any:
+        """The autograd kernel. That of ``register_autograd`` would double the cost of a small call."""
+        if self.differentiable and torch.is_grad_enabled() and torch._C._any_requires_grad(*args):
+            return _Node.apply(self, *args)
+        return self.unrecorded(*args)
+
+    def unrecorded(self, *args: Any) -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            return self.op(*args)
 
     def compute(self, given: Arguments) -> Any:
         given.pop("sparse_grad", None)
@@ -183,24 +193,20 @@ class Operator:
             results, axis = tuple(map(torch.stack, zip(*each, strict=True))), 0
         return (results[0], axis) if self.n_results == 1 else (results, (axis,) * len(results))
 
-    def save(self, ctx: Any, inputs: Sequence[Any], output: Any, skipped: int = 0) -> None:
+    def save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         """Keep what the wanted gradients read, and only the shapes of the other tensors."""
-        if not self.differentiable:
-            ctx.mark_non_differentiable(*_as_tuple(output))
-            return
-        given, needed = self._named(inputs), self._named(ctx.needs_input_grad[skipped:])
+        given, needed = self._named(inputs), self._named(ctx.needs_input_grad[1:])
         tensors = {name: value for name in self.tensors if (value := given.pop(name)) is not None}
         ctx.likes = {name: Like(tensor.shape, tensor.dtype) for name, tensor in tensors.items()}
         ctx.wanted = {name: ctx.likes[name] for name in self.differentiable if needed.get(name)}
-        if self.n_results > 1:
-            tensors["positions"] = output[1]
+        tensors.update(zip(("result", "positions"), _as_tuple(output), strict=False))
         reads = self.family.reads(self.function, given, ctx.wanted)
         saved = {name: tensor for name, tensor in tensors.items() if name in reads or name in IDS}
-        if _as_tuple(output)[0].is_complex():
+        if tensors["result"].is_complex():
             raise TypeError(
                 f"the result of {self.name} is complex; expected real floats to differentiate"
             )
-        ctx.options, ctx.saved_names = given, tuple(saved)
+        ctx.operator, ctx.options, ctx.saved_names = self, given, tuple(saved)
         ctx.save_for_backward(*saved.values())
 
     def backward(self, ctx: Any, grad: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
@@ -223,20 +229,7 @@ def _keep_coalesced(receiver: Any, gradient: Tensor) -> None:
     torch.autograd.Variable._execution_engine.queue_callback(restore)
 
 
-class _Transformed(torch.autograd.Function):  # type: ignore[misc]
-    """An operator's formula in the one form that ``torch.func`` can differentiate."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(operator: Operator, *args: Any) -> Any:
-        return operator.op(*args)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-        ctx.operator = inputs[0]
-        ctx.operator.save(ctx, inputs[1:], output, skipped=1)
-
+class _Differentiated(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         return None, *ctx.operator.backward(ctx, *grads)
@@ -247,6 +240,30 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
             "sparsekit.torch does not support forward-mode differentiation; use reverse mode, "
             "such as torch.func.jacrev"
         )
+
+
+class _Node(_Differentiated):
+    """An operator's node in autograd's graph."""
+
+    @staticmethod
+    def forward(ctx: Any, operator: Operator, *args: Any) -> Any:
+        output = operator.unrecorded(*args)
+        operator.save(ctx, args, output)
+        return output
+
+
+class _Transformed(_Differentiated):
+    """The same in the slower form that ``torch.func`` needs, above the dispatcher."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(operator: Operator, *args: Any) -> Any:
+        return operator.op(*args)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+        inputs[0].save(ctx, inputs[1:], output)
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
