@@ -3,6 +3,7 @@ foreach path : [
   '_core/arguments.py',
   '_engine/groups.pyx', '_engine/indexes.pyx', '_engine/layout.pyx', '_engine/moving.pyx',
   '_engine/plan.pyx', '_engine/reducing.pyx', '_engine/scattering.pyx',
+  '_tensor/pattern.pyx',
   '_segment/dense.pyx', '_segment/ids.pyx', '_segment/pairs.pyx',
   '_scatter/arguments.pyx',
 ]

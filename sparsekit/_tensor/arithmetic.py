@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -56,11 +57,22 @@ def at_entries(pattern: Pattern, dense: Any) -> Any:
     return moving.take(dense.squeeze(), pattern.project(axes).by_cell().index)
 
 
-def _check_keeps_zeros(ufunc: np.ufunc, operands: list[Any], options: dict[str, Any]) -> None:
-    zeros = [np.zeros((), o.dtype) if isinstance(o, Storage) else o for o in operands]
+def _gives_zero(ufunc: np.ufunc, *operands: Any, **options: Any) -> bool:
+    """Tell whether the result is 0 throughout, where a dtype stands for its zero."""
+    zeros = [np.zeros((), o) if isinstance(o, np.dtype) else o for o in operands]
     with np.errstate(all="ignore"):
         results = ufunc(*zeros, **options)
-    if not any(map(np.count_nonzero, results if ufunc.nout > 1 else [results])):
+    return not any(map(np.count_nonzero, results if ufunc.nout > 1 else [results]))
+
+
+_cached_gives_zero = functools.lru_cache(256, typed=True)(_gives_zero)
+
+
+def _check_keeps_zeros(ufunc: np.ufunc, operands: list[Any], options: dict[str, Any]) -> None:
+    stand_ins = [o.dtype if isinstance(o, Storage) else o for o in operands]
+    # Floats are no keys, since 0.0 equals -0.0.
+    is_key = not options and all([isinstance(o, (np.dtype, int)) for o in stand_ins])
+    if (_cached_gives_zero if is_key else _gives_zero)(ufunc, *stand_ins, **options):
         return
     if ufunc in _DIVISIONS and isinstance(operands[1], Storage):
         raise TypeError(

@@ -10,7 +10,7 @@ from sparsekit._core.typing import Array, Shape
 from sparsekit._engine import indexes, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._kernels.order import keys
-from sparsekit._tensor.conversion import checked_axis, checked_columns
+from sparsekit._tensor.conversion import checked_axis
 from sparsekit._tensor.pattern import Pattern
 from sparsekit._tensor.storage import Storage, Tensor
 
@@ -46,14 +46,14 @@ def _of_rows(indices: Any, shape: Shape | None) -> Pattern:
             f"indices has shape {array.shape}; expected (nnz, {len(shape)}), "
             f"for dense_shape {shape}{advice}"
         )
-    coords = checked_columns(list(array.T), shape, ("indices", array, shape, False))
-    return Pattern.of(coords, shape, len(array))
+    return Pattern.of_points(array, shape, "indices")
 
 
 def read_entries(indices: Any, values: Any, dense_shape: Any, copy: bool) -> tuple[Pattern, Array]:
     """Return the checked pattern of rows or columns of `indices`, and its read-only values."""
     shape = None if dense_shape is None else as_shape(dense_shape, "dense_shape")
-    columns, array = read_columns(indices), as_array(values, "values")
+    columns = read_columns(indices) if isinstance(indices, tuple) else None
+    array = as_array(values, "values")
     if columns:
         pattern, batch_shape = _of_columns(columns, shape), columns[0].shape
     else:
@@ -64,8 +64,9 @@ def read_entries(indices: Any, values: Any, dense_shape: Any, copy: bool) -> tup
         if array.ndim:
             check_shape(array, batch_shape, "values", "a value for each entry, or a scalar")
         array, copy = np.broadcast_to(array, batch_shape), True
-    array = moving.copy(array) if copy or not array.dtype.isnative else array
-    array = array.reshape(-1)  # a view, so that a caller's array keeps its flags
+    array = moving.copy(array) if copy or not array.dtype.isnative else array.view()
+    if array.ndim != 1:
+        array = array.reshape(-1)
     array.setflags(write=False)
     return pattern, array
 

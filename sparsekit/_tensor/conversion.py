@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,9 @@ from numpy.typing import ArrayLike
 
 from sparsekit._core.arguments import as_array
 from sparsekit._core.dtypes import INTEGER, family, fit_scalar, is_number, native
-from sparsekit._core.typing import Array, Shape
+from sparsekit._core.typing import Array
 from sparsekit._engine import indexes, moving, scattering
 from sparsekit._engine.groups import Groups
-from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.runtime.scratch import zeros
 from sparsekit._tensor.order import without_repeats
 from sparsekit._tensor.pattern import Pattern, make_axis
@@ -23,16 +21,6 @@ from sparsekit._tensor.storage import Storage, Tensor
 def checked_axis(coordinates: Array, length: int, name: str) -> Groups:
     index = indexes.id_index(coordinates, length, name, has_mode=False)
     return make_axis(indexes.flatten(index), length)
-
-
-def checked_columns(
-    columns: Sequence[Array], shape: Shape, origin: tuple[Any, ...], drop: bool = False
-) -> list[Array]:
-    """Return a checked copy of each axis's coordinates, with -1 for any that are dropped."""
-    return [
-        indexes.flatten(Index(column, (length,), drop, origin))
-        for column, length in zip(columns, shape, strict=True)
-    ]
 
 
 def is_nonzero(values: Array) -> Array:

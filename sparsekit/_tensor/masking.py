@@ -21,6 +21,8 @@ from sparsekit._tensor.pattern import Pattern, make_axis, replace_axes
 from sparsekit._tensor.scipy_interop import as_tensor, is_sparse
 from sparsekit._tensor.storage import Storage, Tensor
 
+_MIN_BY_LINES = 4096  # entries, from which copying whole lines repays its further calls
+
 
 def retain(self: Tensor, keep: ArrayLike) -> Tensor:
     """Keep the stored entries whose flag is True. The shape stays.
@@ -81,10 +83,14 @@ def _collapsed(tensor: Tensor, covered: range, labels: Array, length: int) -> Te
 
 
 def _mask_by_array(tensor: Tensor, flags: Array, covered: range, compact: bool) -> Tensor:
-    if len(covered) == 1 and tensor._pattern.offsets(covered.start) is not None:
-        return _mask_lines(tensor, flags, covered.start, compact)
-    if len(covered) == 1 and compact:
-        return selection.relabel(tensor, covered.start, flags.nonzero()[0], is_rising=True)
+    if len(covered) == 1:
+        old, axis = tensor._pattern, covered.start
+        is_short = old.nnz < _MIN_BY_LINES and axis != old.major
+        if (compact or not is_short) and old.offsets(axis) is not None:
+            return _mask_lines(tensor, flags, axis, compact)
+        if compact:
+            return selection.relabel(tensor, axis, flags.nonzero()[0], is_rising=True)
+        return tensor._new(*old.select_indices(axis, flags, tensor._values))
     if compact:
         flags = flags.copy()  # read twice, so it must not change in between
     kept = retain(tensor, moving.take(flags, tensor._pattern.project(covered).by_cell().index))

@@ -13,10 +13,9 @@ from sparsekit._core.typing import Array
 from sparsekit._engine import indexes, moving, reducing, reductions, scattering
 from sparsekit._engine.groups import Groups
 from sparsekit._kernels.access.index import Index
-from sparsekit._kernels.runtime.scratch import empty
 from sparsekit._kernels.sparse import repeats
 from sparsekit._tensor.pattern import Pattern
-from sparsekit._tensor.storage import Storage, Tensor
+from sparsekit._tensor.storage import Tensor
 
 Merge = Literal["sum", "mean", "min", "max", "first", "last"]
 
@@ -62,10 +61,7 @@ def _sum_sorted(tensor: Tensor) -> Tensor:
     old = tensor._pattern
     if old.is_distinct:
         return tensor
-    is_first = empty(old.nnz + 1, bool)
-    is_first[-1] = True
-    old.scan(is_first)
-    pattern, values = old.select(is_first[:-1], tensor._values)
+    pattern, is_first, values = old.merge_runs(tensor._values)
     if old.nnz > _MANY_REPEATS * pattern.nnz or old.nnz < _FEW_ENTRIES:
         groups = Groups.from_offsets(*moving.compress(is_first, [None]))
         values = reducing.reduce(reductions.SUM, tensor._values, groups, values.dtype)
@@ -74,8 +70,7 @@ def _sum_sorted(tensor: Tensor) -> Tensor:
         terms, slots = moving.compress(is_repeat, [tensor._values, None])
         slots -= np.arange(1, len(slots) + 1)
         scattering.merge(values, reductions.SUM, Index(slots, values.shape), terms)
-    pattern.is_distinct = True
-    return tensor._new(pattern.compressed(), values)
+    return tensor._new(pattern, values)
 
 
 def _with_nearby_sums(tensor: Tensor) -> Tensor:
@@ -89,8 +84,7 @@ def _with_nearby_sums(tensor: Tensor) -> Tensor:
     *_, (count,) = repeats.add_nearby(index, values, repeats.PIECE_LENGTH) or raise_bad_index()
     if 2 * count > repeats.PIECE_LENGTH:
         return tensor
-    *parts, counts = repeats.add_nearby(index, values, old.nnz) or raise_bad_index()
-    starts = np.arange(0, old.nnz, repeats.PIECE_LENGTH)
+    *parts, starts, counts = repeats.add_nearby(index, values, old.nnz) or raise_bad_index()
     cells, sums = moving.join_ranges(starts, moving.offsets_of(counts), parts, old.nnz)
     coords, _ = indexes.unflatten(Index(cells, (index.size,)), old.shape)
     return tensor._new(Pattern.of(coords, old.shape, len(sums)), sums)
@@ -151,13 +145,3 @@ def without_repeats(tensor: Tensor) -> Tensor:
         return tensor
     merged: Tensor = coalesce(tensor)
     return tensor if merged.nnz == tensor.nnz else merged
-
-
-def csr_parts(matrix: Storage) -> tuple[Array, Index, Array]:
-    """Return the offsets, column index and values of a matrix in canonical form.
-
-    The index may be on a caller's memory. `Pattern.of_rows` is the way back.
-    """
-    merged = coalesce(matrix)
-    rows, columns = merged._pattern.axes
-    return rows.layout()[0], columns.index, merged._values

@@ -15,7 +15,6 @@ from sparsekit._engine import indexes, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.move import compressing
-from sparsekit._kernels.runtime.scratch import empty
 from sparsekit._kernels.sparse import lines, lookups
 from sparsekit._tensor.lookup import find
 from sparsekit._tensor.pattern import Pattern, make_axis, suits_offsets
@@ -84,10 +83,7 @@ def relabel(tensor: Tensor, axis: int, wanted: Array, is_rising: bool) -> Tensor
     old, length = tensor._pattern, tensor.shape[axis]
     is_wanted, numbers = np.zeros(length, bool), np.zeros(length, index_dtype(length))
     is_wanted[wanted], numbers[wanted] = True, np.arange(len(wanted), dtype=numbers.dtype)
-    keep = empty(old.nnz, bool)
-    if lookups.look_up(is_wanted, old.column(axis), keep):
-        raise_bad_index()
-    pattern, values = old.select(keep, tensor._values)
+    pattern, values = old.select_indices(axis, is_wanted, tensor._values)
     column = pattern.column(axis)
     if lookups.look_up(numbers, column, column):
         raise_bad_index()

@@ -3,11 +3,8 @@
 import math
 from typing import Self, TypeVar
 
-import numpy as np
-
 from sparsekit._core.dtypes import index_dtype
 from sparsekit._core.typing import Array, DType, Shape
-from sparsekit._kernels.runtime.scratch import empty
 from sparsekit._tensor.pattern import Pattern
 
 
@@ -36,13 +33,7 @@ class Storage:
     @property
     def indices(self) -> Array:
         """The coordinates as read-only int64 of shape (nnz, ndim), built on first use."""
-        pattern = self._pattern
-        if pattern.indices is None:
-            indices = empty((self.nnz, self.ndim), np.int64)
-            for axis in range(self.ndim):
-                indices[:, axis] = pattern.column(axis)
-            pattern.indices = indices
-        return frozen(pattern.indices)
+        return frozen(self._pattern.indices)
 
     @property
     def coords(self) -> tuple[Array, ...]:

@@ -3,4 +3,6 @@ from sparsekit._kernels.access.index import Index
 
 PIECE_LENGTH: int
 
-def add_nearby(index: Index, values: Array, length: int) -> tuple[Array, Array, Array] | None: ...
+def add_nearby(
+    index: Index, values: Array, length: int
+) -> tuple[Array, Array, Array, Array] | None: ...

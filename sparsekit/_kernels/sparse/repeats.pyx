@@ -6,7 +6,7 @@ remembers where it last put each hash of a key, and forgets a key whenever anoth
 
 cimport numpy as cnp
 from libc.stdint cimport uint16_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from sparsekit._kernels.access.index cimport Index, IndexView, follow_keys, load_keys
 from sparsekit._kernels.access.tables cimport Lane, Rows, Table, describe, view_or_load
@@ -19,9 +19,12 @@ from sparsekit._kernels.runtime.common cimport (
     intp,
     scrambled,
 )
-from sparsekit._kernels.runtime.pool cimport run
+from sparsekit._kernels.runtime.pool cimport Slots, allocate_slots, parallel_for, slot, workers_for
 from sparsekit._kernels.runtime.scratch cimport desk, new_vector
 from sparsekit._kernels.runtime.streams cimport CHUNK, ITEMS_AHEAD, Streams, follow, prefetch_chunk
+
+cdef extern from "platform.h" nogil:
+    intp sk_atomic_add(intp* cell, intp value)
 
 cnp.import_array()
 
@@ -36,8 +39,11 @@ cdef struct Job:
     Table values
     intp length
     Streams streams
+    Slots scratch
     intp* out_keys
     double* sums
+    intp n_written
+    intp* starts  # of each piece's results, which are packed in the order in which they finish
     intp* counts
 
 cdef struct Desk:
@@ -47,11 +53,11 @@ cdef struct Desk:
 
 
 cdef int add_task(void* context, intp piece, intp worker) noexcept nogil:
-    cdef const Job* job = <Job*>context
+    cdef Job* job = <Job*>context
     cdef Desk* room = <Desk*>desk()
     cdef intp start = piece * PIECE, stop = min(start + PIECE, job.length)
-    cdef intp* keys = job.out_keys + start
-    cdef double* sums = job.sums + start
+    cdef intp* keys = <intp*>slot(&job.scratch, worker)
+    cdef double* sums = <double*>(keys + PIECE)
     cdef const double* values
     cdef uint16_t* place
     cdef intp i, n, chunk, at, key, count = 0
@@ -78,20 +84,24 @@ cdef int add_task(void* context, intp piece, intp worker) noexcept nogil:
                     count += 1
                 sums[at] += values[i]
         start += n
-    job.counts[piece] = count
+    at = sk_atomic_add(&job.n_written, count)
+    job.starts[piece], job.counts[piece] = at, count
+    memcpy(job.out_keys + at, keys, count * sizeof(intp))
+    memcpy(job.sums + at, sums, count * sizeof(double))
     return OK
 
 
 def add_nearby(Index index not None, cnp.ndarray values not None, intp length):
     """Add the real values of some of the equal keys, among the first `length`.
 
-    Return keys and float64 sums that each piece has put at its start, and how many; or None if a
-    key is bad.
+    Return keys and float64 sums, with where each piece's start and how many they are; or None if
+    a key is bad.
     """
     cdef Job job
     cdef intp n_pieces = ceil_div(length, PIECE)
     cdef cnp.ndarray keys = new_vector(length, cnp.NPY_INTP)
     cdef cnp.ndarray sums = new_vector(length, cnp.NPY_FLOAT64)
+    cdef cnp.ndarray starts = new_vector(n_pieces, cnp.NPY_INTP)
     cdef cnp.ndarray counts = new_vector(n_pieces, cnp.NPY_INTP)
     assert length <= index.view.length == len(values)
     describe(values, &job.values)
@@ -99,5 +109,11 @@ def add_nearby(Index index not None, cnp.ndarray values not None, intp length):
     follow(&job.streams, job.values.data, job.values.row_stride)
     follow_keys(&job.streams, job.keys)
     job.out_keys, job.sums = <intp*>cnp.PyArray_DATA(keys), <double*>cnp.PyArray_DATA(sums)
-    job.counts = <intp*>cnp.PyArray_DATA(counts)
-    return None if run(add_task, &job, n_pieces) else (keys, sums, counts)
+    job.starts, job.counts = <intp*>cnp.PyArray_DATA(starts), <intp*>cnp.PyArray_DATA(counts)
+    job.n_written = 0
+    cdef intp n_workers = workers_for(n_pieces)
+    cdef int status
+    _scratch = allocate_slots(&job.scratch, n_workers, PIECE * (sizeof(intp) + sizeof(double)))
+    with nogil:
+        status = parallel_for(add_task, &job, n_pieces, n_workers)
+    return None if status else (keys, sums, starts, counts)
