@@ -24,19 +24,19 @@ _NEED_BOTH = (np.multiply, np.logical_and, np.bitwise_and)  # zero if either ope
 _DIVISIONS = (np.true_divide, np.floor_divide, np.remainder, np.fmod, np.divmod)
 
 
-def dense_operand(tensor: Storage, operand: Any) -> Any:
+def dense_operand(tensor: Storage, operand: Any, name: str = "the other operand") -> Any:
     """Return a Python scalar as it is, lest it widen the dtype, and else an array of numbers.
 
     The array broadcasts to the tensor, and repeats nothing along axes of stride 0.
     """
     if type(operand) in (int, float, complex):
         return operand
-    array = as_array(operand, "the other operand")
-    family(array.dtype, "the other operand")
+    array = as_array(operand, name)
+    family(array.dtype, name)
     lengths = zip(array.shape[::-1], tensor.shape[::-1], strict=False)
     if array.ndim > tensor.ndim or any(m not in (1, n) for m, n in lengths):
         raise ValueError(
-            f"the dense operand has shape {array.shape}; expected one that broadcasts to the "
+            f"{name} has shape {array.shape}; expected one that broadcasts to the "
             f"SparseTensor's {tensor.shape}"
         )
     if 0 in array.strides:
@@ -191,8 +191,12 @@ def clip(self: Tensor, min: ArrayLike | None = None, max: ArrayLike | None = Non
         limits = np.iinfo(self.dtype)
         min = None if type(min) is int and min < limits.min else min
         max = None if type(max) is int and max > limits.max else max
-    tensor = self if min is None else apply(np.maximum, self, min)
-    return tensor if max is None else apply(np.minimum, tensor, max)
+    tensor = self
+    for ufunc, limit, name in (np.maximum, min, "min"), (np.minimum, max, "max"):
+        if limit is not None:
+            limit = as_tensor(limit, name) if is_sparse(limit) else dense_operand(self, limit, name)
+            tensor = apply(ufunc, tensor, limit)
+    return detached(tensor, min, max)
 
 
 def _extreme(ufunc: np.ufunc, a: Any, b: Any) -> Any:

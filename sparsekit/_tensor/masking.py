@@ -63,7 +63,7 @@ def eliminate_zeros(self: Tensor) -> Tensor:
 
 def _mask_lines(tensor: Tensor, flags: Array, axis: int, compact: bool) -> Tensor:
     """Copy whole lines of a sorted axis."""
-    (kept,) = flags.nonzero()
+    (kept,) = compressing.compress(flags, (None,))
     if compact:
         return selection.take_lines(tensor, axis, kept)
     picked = selection.take_lines(tensor, axis, kept, is_compressed=True)

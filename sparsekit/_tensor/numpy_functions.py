@@ -94,7 +94,7 @@ def _where(condition: Any, *choices: Any) -> Any:
     for name, tensor in tensors.items():
         check_shape(tensor, like.shape, name, "like the other SparseTensor")
     flags, x, y = [
-        tensors[name] if name in tensors else arithmetic.dense_operand(like, operand)
+        tensors[name] if name in tensors else arithmetic.dense_operand(like, operand, name)
         for name, operand in given.items()
     ]
     flags = (

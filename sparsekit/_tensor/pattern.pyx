@@ -218,9 +218,9 @@ cdef class Pattern:
 
         `changes` receives a flag for each entry that is not where the one before it is.
         """
-        if self.major != 0:
-            return lines.scan(None, self.columns_besides(None), self.shape, self.nnz, changes)
-        return lines.scan(self.offsets(0), self.columns_besides(0), self.shape[1:], self.nnz, changes)
+        offsets, skipped = (self.offsets(0), 0) if self.major == 0 else (None, None)
+        limits = self.shape if skipped is None else self.shape[1:]
+        return lines.scan(offsets, self.columns_besides(skipped), limits, self.nnz, changes)
 
     cpdef bint learn_order(self) except -1:
         """Scan the entries, note what that shows, and tell whether they are in range."""
@@ -325,7 +325,8 @@ cdef class Pattern:
         for axis, length in enumerate(self.shape):
             if length != 1 and axis not in kept:
                 distinct = UNKNOWN
-        return new_pattern(tuple([self.axes[a] for a in kept]), self.nnz, tuple(sorted_by), distinct)
+        axes = tuple([self.axes[axis] for axis in kept])
+        return new_pattern(axes, self.nnz, tuple(sorted_by), distinct)
 
     cpdef bint is_small(self) except -1:
         """Tell whether an array with an item per cell costs about as much as the entries."""
@@ -345,16 +346,16 @@ cdef class Pattern:
             return self, None
         cdef intp ndim = len(self.axes), n_unsorted = self.first_sorted_axis()
         cdef int distinct = self.distinct
-        cdef bint needs_only_rows = n_unsorted == 1 < ndim and suits_offsets(self.shape[0], self.nnz)
-        if needs_only_rows and self.n_unsorted == 1:
+        cdef bint by_rows = n_unsorted == 1 < ndim and suits_offsets(self.shape[0], self.nnz)
+        if by_rows and self.n_unsorted == 1:
             coords, moved = sorting.by_runs(self.coords, self.shape[0], payload)
             axes = make_axes(coords, self.shape)
-        elif needs_only_rows and ndim == 2 and max(self.shape) <= INT32_MAX:
+        elif by_rows and ndim == 2 and max(self.shape) <= INT32_MAX:
             offsets, columns, moved = sorting.by_transposing(self.axes[0], self.axes[1], payload)
             axes = Groups.from_offsets(offsets), make_axis(columns, self.shape[1])
         else:
-            coords, moved, is_distinct = sorting.by_keys(self.coords, self.shape, n_unsorted, payload)
-            axes, distinct = make_axes(coords, self.shape), UNKNOWN if is_distinct is None else is_distinct
+            coords, moved, found = sorting.by_keys(self.coords, self.shape, n_unsorted, payload)
+            axes, distinct = make_axes(coords, self.shape), UNKNOWN if found is None else found
         cdef Pattern pattern = new_pattern(axes, self.nnz, in_order(ndim), distinct).compressed()
         self.distinct = pattern.is_canonical()
         return pattern, moved
@@ -363,7 +364,8 @@ cdef class Pattern:
         """Return k such that a stable sort by the first k axes gives row-major order."""
         cdef intp k
         for k in range(self.n_unsorted if self.given_order else 0):
-            if tuple([axis for axis in self.given_order if axis >= k]) == in_order(len(self.axes))[k:]:
+            later = tuple([axis for axis in self.given_order if axis >= k])
+            if later == in_order(len(self.axes))[k:]:
                 return k
         return self.n_unsorted
 

@@ -17,6 +17,8 @@ from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.order import keys
 from sparsekit._kernels.sparse import lines, transposing
 
+_MIN_MEASURED = 2**18  # entries, from which a sort is shared among many threads
+
 
 def by_runs(
     coords: Sequence[Array], n_rows: int, payload: Array | None
@@ -73,12 +75,16 @@ def by_keys(
     coords: Sequence[Array], shape: Shape, n_unsorted: int, payload: Array | None
 ) -> tuple[Sequence[Array], Array, bool | None]:
     """Sort by the first `n_unsorted` axes. Also tell whether the entries are distinct, if seen."""
+    # Threads share the range of the keys, so it must be that of the coordinates, not the shape's.
+    low = 0
+    if len(coords[0]) >= _MIN_MEASURED or not indexes.fits_one_key(shape):
+        shape = tuple([min(keys.largest(c) + 1, n) for c, n in zip(coords, shape, strict=True)])
+        if 2 * int(coords[0][:: len(coords[0]) // 64 + 1].min()) > shape[0]:  # as times are
+            low = int(coords[0].min())
+            coords, shape = [coords[0] - low, *coords[1:]], (shape[0] - low, *shape[1:])
     # With lengths that are powers of two, keys come apart by shifts, and the bits of axes that
     # are in order already need no sorting.
     bits = [(n - 1).bit_length() for n in shape]
-    if sum(bits) >= 63:  # the coordinates may be far smaller than the shape allows
-        shape = tuple([min(keys.largest(c) + 1, n) for c, n in zip(coords, shape, strict=True)])
-        bits = [(n - 1).bit_length() for n in shape]
     carried, is_distinct = None, None
     if sum(bits) < 63:
         carried = payload if indexes.can_carry(payload) else None
@@ -92,4 +98,6 @@ def by_keys(
         coords = [moving.take_rows(column, order) for column in coords]
     if payload is not None and carried is None:
         order = moving.take_rows(payload, order)
+    if low:
+        coords = [np.add(coords[0], low, dtype=index_dtype(low + shape[0])), *coords[1:]]
     return coords, order, is_distinct

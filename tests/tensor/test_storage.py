@@ -10,10 +10,17 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from tensor_forms import FORMS, random_form
-from tensor_helpers import assert_canonical, assert_identical, assert_matches, dense_of
+from tensor_helpers import (
+    assert_canonical,
+    assert_entries,
+    assert_identical,
+    assert_matches,
+    dense_of,
+)
 
 import sparsekit as sk
 from sparsekit import SparseTensor
+from sparsekit._tensor import sorting
 
 
 def random_matrix(format="csr", shape=(300, 200), density=0.2, index_dtype=np.int32, seed=0):
@@ -287,3 +294,13 @@ def test_assembly_with_many_nearby_repeats(dtype):
 def test_scaling_repeats_gives_what_scaling_their_sum_does(values, factor):
     st = SparseTensor([[0], [0]], values, (1,))
     assert_array_equal((st * factor).to_dense(), dense_of(st) * factor, strict=True)
+
+
+@pytest.mark.parametrize("low", [0, 1_700_000_000, 2**62])
+@pytest.mark.parametrize("width", [300, 2**61])
+def test_sorting_coordinates_that_fill_little_of_their_shape(low, width, monkeypatch):
+    monkeypatch.setattr(sorting, "_MIN_MEASURED", 0)
+    indices = np.random.default_rng(0).integers([low, 0], [low + 50, width], (2000, 2))
+    st = SparseTensor(indices, np.arange(2000), (low + 2**20, 2**61)).reorder()
+    order = np.lexsort(indices.T[::-1])
+    assert_entries(st, indices[order], order)

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
-from sparsekit._kernels.access.index cimport Index, id_t, load_keys
+from sparsekit._kernels.access.index cimport Index, IndexView, id_t, load_keys
 from sparsekit._kernels.runtime.common cimport BAD_INDEX, BLOCK, GRAIN, OK, ceil_div, intp
 from sparsekit._kernels.runtime.pool cimport run
 from sparsekit._kernels.runtime.scratch cimport desk, new_vector
@@ -11,6 +11,7 @@ from sparsekit._kernels.runtime.scratch cimport desk, new_vector
 cnp.import_array()
 
 cdef enum:
+    PICKED = 16384  # lines of a task
     FALLS = 64
     REPEATS = 128
 
@@ -106,6 +107,12 @@ def scan(cnp.ndarray offsets, columns, limits, intp length, cnp.ndarray changes=
     return not status & BAD_INDEX, not status & FALLS, not status & (FALLS | REPEATS)
 
 
+cdef void sum_before(intp* totals, intp n) noexcept:
+    cdef intp i, total = 0
+    for i in range(n):
+        totals[i], total = total, total + totals[i]
+
+
 cdef struct Count:
     Lines lines
     const uint8_t* flags
@@ -155,7 +162,7 @@ cdef int shift_task(void* context, intp task, intp worker) noexcept nogil:
 def kept_offsets(cnp.ndarray offsets not None, cnp.ndarray keep not None):
     """Return the lines' offsets among the entries that `keep` flags."""
     cdef Count job
-    cdef intp line, task, total = 0, n_tasks = ceil_div(len(keep), GRAIN)
+    cdef intp line, n_tasks = ceil_div(len(keep), GRAIN)
     cdef cnp.ndarray out = new_vector(len(offsets), cnp.NPY_INTP)
     cdef cnp.ndarray totals = new_vector(n_tasks, cnp.NPY_INTP)
     job.lines, job.length = lines_of(offsets), len(keep)
@@ -166,9 +173,8 @@ def kept_offsets(cnp.ndarray offsets not None, cnp.ndarray keep not None):
     for line in range(offsets_below(job.lines, 1)):
         job.out[line] = 0
     run(count_task, &job, n_tasks)
-    for task in range(n_tasks):
-        job.totals[task], total = total, total + job.totals[task]
     if n_tasks > 1:
+        sum_before(job.totals, n_tasks)
         run(shift_task, &job, n_tasks)
     return out
 
@@ -244,20 +250,54 @@ def search(cnp.ndarray offsets, columns, intp length, points):
     return starts, stops
 
 
+cdef struct Pick:
+    Lines lines
+    const IndexView* wanted
+    intp* starts
+    intp* ends
+    intp* totals  # of each task, and then of those before it
+
+
+cdef int pick_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Pick* job = <Pick*>context
+    cdef const intp* offsets = job.lines.offsets
+    cdef intp first = task * PICKED, n = min(<intp>PICKED, job.wanted.length - first)
+    cdef intp* starts = job.starts + first
+    cdef intp* ends = job.ends + first
+    cdef intp i, line, total = 0
+    if load_keys(job.wanted, first, n, 0, starts):
+        return BAD_INDEX
+    for i in range(n):
+        line = starts[i]
+        total += offsets[line + 1] - offsets[line]
+        starts[i], ends[i] = offsets[line], total
+    job.totals[task] = total
+    return OK
+
+
+cdef int join_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Pick* job = <Pick*>context
+    cdef intp* ends = job.ends
+    cdef intp i, total = job.totals[task]
+    for i in range(task * PICKED, min((task + 1) * PICKED, job.wanted.length)):
+        ends[i] += total
+    return OK
+
+
 def pick(cnp.ndarray offsets not None, Index wanted not None):
     """Return where the wanted lines start, and their offsets once joined; None for a bad one."""
-    cdef Lines lines = lines_of(offsets)
-    cdef intp i, line, total = 0, n = wanted.view.length
+    cdef intp n = wanted.view.length, n_tasks = ceil_div(n, PICKED)
     cdef cnp.ndarray starts = new_vector(n, cnp.NPY_INTP), joined = new_vector(n + 1, cnp.NPY_INTP)
-    cdef intp* start = <intp*>cnp.PyArray_DATA(starts)
-    cdef intp* offset = <intp*>cnp.PyArray_DATA(joined)
-    assert wanted.view.size == lines.n and not wanted.view.drop
-    if load_keys(&wanted.view, 0, n, 0, start):
+    cdef cnp.ndarray totals = new_vector(n_tasks, cnp.NPY_INTP)
+    cdef Pick job = Pick(
+        lines_of(offsets), &wanted.view, <intp*>cnp.PyArray_DATA(starts),
+        <intp*>cnp.PyArray_DATA(joined) + 1, <intp*>cnp.PyArray_DATA(totals),
+    )
+    assert wanted.view.size == job.lines.n and not wanted.view.drop
+    job.ends[-1] = 0
+    if run(pick_task, &job, n_tasks):
         return None
-    with nogil:
-        for i in range(n):
-            line = start[i]
-            start[i], offset[i] = lines.offsets[line], total
-            total += lines.offsets[line + 1] - lines.offsets[line]
-    offset[n] = total
+    if n_tasks > 1:
+        sum_before(job.totals, n_tasks)
+        run(join_task, &job, n_tasks)
     return starts, joined

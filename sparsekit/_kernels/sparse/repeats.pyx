@@ -22,9 +22,7 @@ from sparsekit._kernels.runtime.common cimport (
 from sparsekit._kernels.runtime.pool cimport Slots, allocate_slots, parallel_for, slot, workers_for
 from sparsekit._kernels.runtime.scratch cimport desk, new_vector
 from sparsekit._kernels.runtime.streams cimport CHUNK, ITEMS_AHEAD, Streams, follow, prefetch_chunk
-
-cdef extern from "platform.h" nogil:
-    intp sk_atomic_add(intp* cell, intp value)
+from sparsekit._kernels.runtime.system cimport sk_atomic_add
 
 cnp.import_array()
 
