@@ -15,7 +15,9 @@ from sparsekit._engine import indexes, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.order import keys
+from sparsekit._kernels.runtime.scratch import empty
 from sparsekit._kernels.sparse import lines, transposing
+from sparsekit._tensor.ufuncs import evaluate
 
 _MIN_MEASURED = 2**18  # entries, from which a sort is shared among many threads
 
@@ -76,12 +78,13 @@ def by_keys(
 ) -> tuple[Sequence[Array], Array, bool | None]:
     """Sort by the first `n_unsorted` axes. Also tell whether the entries are distinct, if seen."""
     # Threads share the range of the keys, so it must be that of the coordinates, not the shape's.
-    low = 0
-    if len(coords[0]) >= _MIN_MEASURED or not indexes.fits_one_key(shape):
+    nnz, low, dtypes = len(coords[0]), 0, list(map(index_dtype, shape))
+    if nnz >= _MIN_MEASURED or not indexes.fits_one_key(shape):
         shape = tuple([min(keys.largest(c) + 1, n) for c, n in zip(coords, shape, strict=True)])
-        if 2 * int(coords[0][:: len(coords[0]) // 64 + 1].min()) > shape[0]:  # as times are
+        if 2 * int(coords[0][:: nnz // 64 + 1].min()) > shape[0]:  # as times are
             low = int(coords[0].min())
-            coords, shape = [coords[0] - low, *coords[1:]], (shape[0] - low, *shape[1:])
+            coords = [evaluate(np.subtract, [coords[0], low], nnz), *coords[1:]]
+            shape = (shape[0] - low, *shape[1:])
     # With lengths that are powers of two, keys come apart by shifts, and the bits of axes that
     # are in order already need no sorting.
     bits = [(n - 1).bit_length() for n in shape]
@@ -89,9 +92,10 @@ def by_keys(
     if sum(bits) < 63:
         carried = payload if indexes.can_carry(payload) else None
         limits = (shape[0], *[1 << n for n in bits[1:]])
-        index = indexes.cell_index(coords, limits, len(coords[0]))
+        index = indexes.cell_index(coords, limits, nnz)
         cells, order = indexes.sort(index, carried, sum(bits[n_unsorted:]))
-        coords, status = indexes.unflatten(Index(cells, (index.size,)), limits)
+        coords = tuple([empty(nnz, dtype) for dtype in dtypes])
+        status = keys.convert(Index(cells, (index.size,)), Index(coords, limits))
         is_distinct = not status & keys.HAS_REPEATS
     else:
         order = _order_by_words(coords[:n_unsorted], shape[:n_unsorted])
@@ -99,5 +103,5 @@ def by_keys(
     if payload is not None and carried is None:
         order = moving.take_rows(payload, order)
     if low:
-        coords = [np.add(coords[0], low, dtype=index_dtype(low + shape[0])), *coords[1:]]
+        coords = [evaluate(np.add, [coords[0], low], nnz), *coords[1:]]
     return coords, order, is_distinct

@@ -294,7 +294,7 @@ def pick(cnp.ndarray offsets not None, Index wanted not None):
         <intp*>cnp.PyArray_DATA(joined) + 1, <intp*>cnp.PyArray_DATA(totals),
     )
     assert wanted.view.size == job.lines.n and not wanted.view.drop
-    job.ends[-1] = 0
+    (job.ends - 1)[0] = 0
     if run(pick_task, &job, n_tasks):
         return None
     if n_tasks > 1:
