@@ -35,7 +35,7 @@ logs = np.log1p(counts * (100 / counts.sum(axis=1, keepdims=True)))
 # %%
 # Statistics include the implicit zeros. A pseudobulk sample is the sum of one type's raw counts.
 mean, variance = logs.mean(axis=0), logs.var(axis=0)
-variable = np.sort(np.argsort(variance / mean)[-30:])
+variable = np.sort(np.argsort(variance / (mean + 0.1))[-30:])
 pseudobulk = sk.segment_sum(counts, types).to_dense()
 shares = 100 * pseudobulk / pseudobulk.sum(axis=1, keepdims=True)
 

@@ -50,16 +50,16 @@ def _entries_per_bin(pattern: Pattern) -> Array:
 
 
 def _png(opacities: Array) -> bytes:
-    """Encode a blue picture, as indexed colours that differ only in their opacity."""
+    """Encode a blue picture."""
     import struct
     import zlib
 
     height, width = opacities.shape
+    pixels = np.dstack([*[np.full_like(opacities, level) for level in _BLUE], opacities])
+    rows = np.pad(pixels.reshape(height, -1), [(0, 0), (1, 0)])  # each begins with "no filter"
     chunks = [
-        b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 3, 0, 0, 0),
-        b"PLTE" + bytes(_BLUE) * 256,
-        b"tRNS" + bytes(range(256)),
-        b"IDAT" + zlib.compress(np.pad(opacities, [(0, 0), (1, 0)]).tobytes()),  # 0: no filter
+        b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 6, 0, 0, 0),
+        b"IDAT" + zlib.compress(rows.tobytes()),
         b"IEND",
     ]
     framed = [struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks]
@@ -78,7 +78,8 @@ def _picture(tensor: Storage) -> str:
     return (
         f'<img src="data:image/png;base64,{image}" width="{width}" height="{height}" '
         f'alt="Where the entries lie{axes}" title="Where the entries lie{axes}" '
-        f'style="height:{height}px;image-rendering:pixelated;border:1px solid #8888">'
+        f'style="width:{width}px;height:{height}px;flex:none;image-rendering:pixelated;'
+        'border:1px solid rgba(128,128,128,0.5)">'
     )
 
 

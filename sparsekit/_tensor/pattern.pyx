@@ -39,6 +39,7 @@ cnp.import_array()
 
 cdef enum:
     UNKNOWN = -1
+    MIN_RUN = 4  # entries per row, from which copying whole runs beats moving each entry
 
 
 cpdef Groups make_axis(cnp.ndarray coordinates, intp length):
@@ -50,8 +51,8 @@ cpdef Groups make_axis(cnp.ndarray coordinates, intp length):
 
 
 cpdef bint suits_offsets(intp length, intp nnz) noexcept:
-    """Tell whether a sorted axis is worth compressing."""
-    return 0 < length <= nnz
+    """Tell whether a sorted axis takes no more memory as offsets than as coordinates."""
+    return 0 < length <= nnz // 2
 
 
 def replace_axes(items, axis, n_axes, new):
@@ -347,7 +348,7 @@ cdef class Pattern:
         cdef intp ndim = len(self.axes), n_unsorted = self.first_sorted_axis()
         cdef int distinct = self.distinct
         cdef bint by_rows = n_unsorted == 1 < ndim and suits_offsets(self.shape[0], self.nnz)
-        if by_rows and self.n_unsorted == 1:
+        if by_rows and self.n_unsorted == 1 and self.nnz >= MIN_RUN * self.shape[0]:
             coords, moved = sorting.by_runs(self.coords, self.shape[0], payload)
             axes = make_axes(coords, self.shape)
         elif by_rows and ndim == 2 and max(self.shape) <= INT32_MAX:

@@ -19,7 +19,7 @@ from tensor_helpers import (
 )
 
 import sparsekit as sk
-from sparsekit._tensor import ufuncs
+from sparsekit._tensor import lookup, masking, order, ufuncs
 
 
 def apply(name, rng, st):
@@ -49,7 +49,11 @@ def generator(*words):
 
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_each_operation(name, monkeypatch):
-    monkeypatch.setattr(ufuncs, "_MIN_THREADED", 0)  # the chains cover NumPy's own path
+    # Take the paths of large inputs. The chains take those of small ones.
+    monkeypatch.setattr(ufuncs, "_MIN_THREADED", 0)
+    monkeypatch.setattr(lookup, "_MIN_MERGED", 0)
+    monkeypatch.setattr(masking, "_MIN_BY_LINES", 0)
+    monkeypatch.setattr(order, "_FEW_ENTRIES", 0)
     rng = generator(name)
     _, dtypes, ranks = OPERATIONS[name]
     for dtype in dtypes:

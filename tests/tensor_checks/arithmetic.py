@@ -286,3 +286,16 @@ def where(rng, st, dense):
     )
     expected = np.where(*[dense_of(x) if isinstance(x, sk.SparseTensor) else x for x in operands])
     return np.where(*operands), expected
+
+
+@operation(SCIPY_DTYPES, SOME_AXIS)
+def statistic(rng, st, dense):
+    if not dense.size:
+        return None
+    names = ["any", "all"] + ["var", "std", "argmin", "argmax"] * (st.dtype.kind != "c")
+    name, axis = pick(rng, names), any_axis(rng, st.ndim)
+    expected = getattr(np, name)(widened(dense), axis)
+    is_spread = name in ("var", "std")
+    return getattr(np, name)(st, axis), expected.astype(
+        mean_dtype(st.dtype)
+    ) if is_spread else expected

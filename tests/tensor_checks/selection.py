@@ -4,6 +4,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 from tensor_forms import random_form
 from tensor_helpers import (
+    NUMBER_DTYPES,
     assert_entries,
     assert_matches,
     dense_of,
@@ -98,6 +99,9 @@ def gather_nd(rng, st, dense):
     expected = np.zeros(inside.shape, st.dtype)
     expected[inside] = dense[tuple(points[inside].T)]
     assert_matches(sk.gather_nd(st, points[inside]), expected[inside])
+    if st.dtype in NUMBER_DTYPES:
+        filled = sk.gather_nd(st, tuple(np.moveaxis(points, -1, 0)), mode="drop", fill_value=1)
+        assert_matches(filled, np.where(inside, expected, np.ones((), st.dtype)))
     return sk.gather_nd(st, points, mode="drop"), expected
 
 

@@ -4,7 +4,15 @@ cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
 from sparsekit._kernels.access.index cimport Index, IndexView, id_t, load_keys
-from sparsekit._kernels.runtime.common cimport BAD_INDEX, BLOCK, GRAIN, OK, ceil_div, intp
+from sparsekit._kernels.runtime.common cimport (
+    BAD_INDEX,
+    BLOCK,
+    GRAIN,
+    OK,
+    bit_length,
+    ceil_div,
+    intp,
+)
 from sparsekit._kernels.runtime.pool cimport run
 from sparsekit._kernels.runtime.scratch cimport desk, new_vector
 
@@ -12,6 +20,7 @@ cnp.import_array()
 
 cdef enum:
     PICKED = 16384  # lines of a task
+    NEAR = 3  # entries, which two steps of a bisection cover
     FALLS = 64
     REPEATS = 128
 
@@ -188,42 +197,63 @@ cdef struct Search:
     intp* stops
 
 
-cdef inline intp first_from(Column column, intp low, intp high, int64_t least) noexcept nogil:
-    """Return the first entry from `low` to `high` whose coordinate is at least `least`."""
-    cdef intp half, n = high - low
-    while n > 1:
-        half = n >> 1
-        low += half if coordinate(column, low + half - 1) < least else 0
-        n -= half
-    return low + 1 if n > 0 and coordinate(column, low) < least else low
+cdef inline void bisect(
+    const id_t* column, const int64_t* least, intp n, intp* lows, const intp* highs
+) noexcept nogil:
+    """Move each of `n` lows to the first entry before its high that is at least `least`.
+
+    All take each step together and without a branch, so that their cache misses overlap.
+    """
+    cdef intp lengths[BLOCK]
+    cdef intp _, i, half, longest = 0
+    for i in range(n):
+        lengths[i] = highs[i] - lows[i]
+        longest = max(longest, lengths[i])
+    for _ in range(bit_length(longest)):
+        for i in range(n):
+            half = (lengths[i] + 1) >> 1  # once this is 0, any entry may be read in vain
+            lows[i] += half & -<intp>(column[max(lows[i] + half - 1, 0)] < least[i])
+            lengths[i] -= half
 
 
-cdef inline intp end_of_run(Column column, intp low, intp high, int64_t value) noexcept nogil:
-    """Return where the run of `value` at `low` ends. Most are short, so look near by first."""
-    cdef intp step = 1
-    while low + step <= high and coordinate(column, low + step - 1) == value:
-        low += step
-        step *= 2
-    return first_from(column, low, min(low + step - 1, high), value + 1)
+cdef void bisect_column(
+    Column column, const int64_t* least, intp n, intp* lows, const intp* highs
+) noexcept nogil:
+    if column.is_wide:
+        bisect(<const int64_t*>column.data, least, n, lows, highs)
+    else:
+        bisect(<const int32_t*>column.data, least, n, lows, highs)
+
+
+cdef void narrow(Column column, int64_t* wanted, intp n, intp* starts, intp* stops) noexcept nogil:
+    """Narrow each of `n` runs to the entries that have the wanted coordinate."""
+    cdef intp ends[BLOCK]
+    cdef intp i, near
+    bisect_column(column, wanted, n, starts, stops)
+    for i in range(n):
+        near = min(starts[i] + NEAR, stops[i])  # most runs are short, and end before this
+        ends[i] = stops[i] if coordinate(column, max(near - 1, 0)) == wanted[i] else near
+        stops[i], wanted[i] = starts[i], wanted[i] + 1
+    bisect_column(column, wanted, n, stops, ends)
 
 
 cdef int search_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Search* job = <Search*>context
     cdef const Column* points = job.points + (job.lines.offsets != NULL)
-    cdef intp c, point, low, high, first = task * BLOCK, last = min(first + BLOCK, job.n_points)
-    cdef int64_t wanted
-    for point in range(first, last):
-        low, high = 0, job.length
-        if job.lines.offsets:
-            wanted, high = coordinate(job.points[0], point), 0
-            if <uint64_t>wanted < <uint64_t>job.lines.n:
-                low, high = job.lines.offsets[wanted], job.lines.offsets[wanted + 1]
-        job.starts[point], job.stops[point] = low, high
-    for c in range(job.n_columns):
-        for point in range(first, last):
-            wanted, high = coordinate(points[c], point), job.stops[point]
-            low = first_from(job.columns[c], job.starts[point], high, wanted)
-            job.starts[point], job.stops[point] = low, end_of_run(job.columns[c], low, high, wanted)
+    cdef intp c, i, line, first = task * BLOCK, n = min(<intp>BLOCK, job.n_points - first)
+    cdef intp* starts = job.starts + first
+    cdef intp* stops = job.stops + first
+    cdef int64_t wanted[BLOCK]
+    for i in range(n):
+        starts[i], stops[i] = 0, 0 if job.lines.offsets else job.length
+    for i in range(n if job.lines.offsets else 0):
+        line = coordinate(job.points[0], first + i)
+        if <uint64_t>line < <uint64_t>job.lines.n:
+            starts[i], stops[i] = job.lines.offsets[line], job.lines.offsets[line + 1]
+    for c in range(job.n_columns if job.length else 0):
+        for i in range(n):
+            wanted[i] = coordinate(points[c], first + i)
+        narrow(job.columns[c], wanted, n, starts, stops)
     return OK
 
 
