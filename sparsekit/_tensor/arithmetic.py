@@ -71,7 +71,7 @@ _cached_gives_zero = functools.lru_cache(256, typed=True)(_gives_zero)
 def _check_keeps_zeros(ufunc: np.ufunc, operands: list[Any], options: dict[str, Any]) -> None:
     stand_ins = [o.dtype if isinstance(o, Storage) else o for o in operands]
     # Floats are no keys, since 0.0 equals -0.0.
-    is_key = not options and all([isinstance(o, (np.dtype, int)) for o in stand_ins])
+    is_key = not options and all(isinstance(o, (np.dtype, int)) for o in stand_ins)
     if (_cached_gives_zero if is_key else _gives_zero)(ufunc, *stand_ins, **options):
         return
     if ufunc in _DIVISIONS and isinstance(operands[1], Storage):
