@@ -17,8 +17,8 @@ exclude_patterns = ["_build", "examples", "performance/*.rst"]
 default_role = "py:obj"
 rst_prolog = ".. currentmodule:: sparsekit"
 
-# The bridges are documented without their libraries, whose types the autograd glue evaluates.
-autodoc_mock_imports = ["dask", "torch", "sparsekit.torch._autograd"]
+# The bridges are documented without their libraries.
+autodoc_mock_imports = ["dask", "torch"]
 autodoc_typehints = "none"  # the docstrings give the types, with shapes
 autodoc_preserve_defaults = True
 autosummary_generate = False

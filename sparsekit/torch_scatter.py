@@ -105,7 +105,8 @@ def _mean(src: Tensor, lines: Lines, out: Tensor | None, rounding: str = "trunc"
     if out is None and src.is_floating_point():
         return lines.reduce(sk.segment_mean, src)
     totals, counts = _sum(src, lines, out), lines.counts().clamp(min=1)
-    return totals.div_(counts, rounding_mode=None if src.is_floating_point() else rounding)
+    is_whole = not (src.is_floating_point() or src.is_complex())
+    return totals.div_(counts, rounding_mode=rounding if is_whole else None)
 
 
 def _floored_mean(src: Tensor, lines: Lines, out: Tensor | None) -> Tensor:

@@ -16,6 +16,7 @@ from sparsekit._engine import entrywise, layout, moving, ranking
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import reduce
 from sparsekit._engine.reductions import BY_NAME, SUM
+from sparsekit._engine.statistics import compact
 from sparsekit._kernels.runtime import scratch
 from sparsekit._segment.embedding import _clipped
 from sparsekit._segment.ids import read_ids
@@ -83,13 +84,23 @@ def segment_matches(
     return _transform("is_match", data, references, axis, segment_ids, num_segments, mode)
 
 
+def segment_deductions(
+    data: Array, segment_ids: Any, num_segments: Any, *, factors: Array, axis: int, mode: str
+) -> Array:
+    """Multiply each of `factors` by minus its segment's sum of `data`, of the same shape."""
+    groups, ids_shape = read_ids(segment_ids, num_segments, mode)
+    segments = as_segments(compact(groups), ids_shape)
+    sums = -segment_sum(data, segments, axis=axis)
+    return segment_scale(factors, segments, None, factors=sums, axis=axis, mode=mode)
+
+
 def segment_products_before(
     data: Array, segment_ids: Any, num_segments: Any, *, axis: int, mode: str
 ) -> Array:
     """Return for each item the float64 product of the earlier ones in its segment."""
     groups, ids_shape = read_ids(segment_ids, num_segments, mode)
     table = layout.as_table(data, axis, len(ids_shape))
-    return entrywise.products_before(table, groups, FLOAT64).reshape(data.shape)
+    return entrywise.products_before(table, compact(groups), FLOAT64).reshape(data.shape)
 
 
 def segment_carry(
@@ -97,7 +108,7 @@ def segment_carry(
 ) -> Array:
     """Sum the earlier items of each item's segment, each times the factors between the two."""
     groups, ids_shape = read_ids(segment_ids, num_segments, mode)
-    offsets, order = groups.layout()
+    offsets, order = compact(groups).layout()
     rows = np.arange(offsets[-1]) if order is None else order[: offsets[-1]]
     n_earlier = np.arange(len(rows)) - np.repeat(offsets[:-1], np.diff(offsets))
     out = scratch.zeros(data.shape, data.dtype)

@@ -108,8 +108,9 @@ def _logsumexp(by: By, grad: Any, data: Any) -> Any:
 def _softmax(by: By, grad: Any, result: Any) -> Any:
     shares = by.library.widen(result)
     weighted = by.library.times(shares, grad)
-    weighted -= by.scale(shares, by.sum(weighted))
-    return weighted
+    gradient = by.call(primitives.segment_deductions, weighted, factors=shares)
+    gradient += weighted
+    return gradient
 
 
 def _quantile(by: By, grad: Any, data: Any, q: Any, method: str, skipna: bool) -> Any:
@@ -169,6 +170,15 @@ def _scale(by: By, grad: Any, factors: Any) -> Any:
 
 def _scale_factors(by: By, grad: Any, data: Any) -> Any:
     return by.sum(by.library.times(grad, data))
+
+
+def _deductions(by: By, grad: Any, factors: Any) -> Any:
+    weighted, ones = by.library.times(grad, factors), by.library.xp.ones_like(grad)
+    return by.call(primitives.segment_deductions, weighted, factors=ones)
+
+
+def _deductions_factors(by: By, grad: Any, data: Any) -> Any:
+    return by.call(primitives.segment_deductions, data, factors=grad)
 
 
 def _carry(by: By, grad: Any, factors: Any) -> Any:
@@ -235,6 +245,7 @@ ROWWISE = {
 PRIMITIVE = {
     primitives.segment_expand: Rule(data=_expand),
     primitives.segment_scale: Rule(data=_scale, factors=_scale_factors),
+    primitives.segment_deductions: Rule(data=_deductions, factors=_deductions_factors),
     primitives.segment_products_before: Rule(data=_products_before),
     primitives.segment_carry: Rule(data=_carry, factors=_carry_factors),
     primitives.times: Rule(data=_times, factors=_times_factors),

@@ -17,7 +17,6 @@ from sparsekit._core.typing import Array, Shape
 from sparsekit._engine import layout, moving
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reductions import BY_NAME, Reduction
-from sparsekit._engine.statistics import compact
 from sparsekit._gradients import bag_rules, segment_rules
 from sparsekit._gradients.language import Bags, By, Library, Like, Operation
 from sparsekit._gradients.primitives import as_segments, clip_rows, for_all_pairs
@@ -59,10 +58,7 @@ def _segment(op: Operation, given: dict[str, Any]) -> tuple[Any, Backward]:
         given["result"] = moving.copy(out)
 
     def backward(grad: Array, wanted: Mapping[str, Like]) -> dict[str, Any]:
-        groups = segments._groups
-        if op in segment_rules.ROWWISE:
-            groups = compact(groups)
-        by = _by(groups, segments._shape, data.shape, axis)
+        by = _by(segments._groups, segments._shape, data.shape, axis)
         return segment_rules.pull_back(op, by, grad, given, wanted)
 
     return out, backward

@@ -62,7 +62,11 @@ def as_dim(value: Any, ndim: int) -> int:
 
 def shared(array: Array) -> Tensor:
     """Return a tensor on the memory of an array that never changes."""
-    return torch.from_numpy(array) if torch.compiler.is_dynamo_compiling() else to_tensor(array)
+    if not torch.compiler.is_dynamo_compiling():
+        return to_tensor(array)
+    if torch.compiler.is_exporting():  # it would lose the values
+        raise RuntimeError("a strict export cannot hold NumPy's arrays; pass strict=False")
+    return torch.from_numpy(array)
 
 
 def as_tensor(value: Any, name: str, read: Callable[[Any, str], Array] = as_array) -> Tensor:
@@ -96,7 +100,7 @@ def as_size(value: Any, name: str) -> Any:
 
 
 def _as_scalar(value: Any, name: str) -> Any:
-    if value is None or isinstance(value, int | float | complex):
+    if value is None or isinstance(value, (int, float, complex)):
         return value
     if isinstance(value, Tensor) and value.requires_grad and torch.is_grad_enabled():
         raise ValueError(f"{name} requires a gradient; expected a constant")

@@ -35,6 +35,7 @@ OFFSET_IDS = Operator(_indexing.offset_ids, Shaped(lambda given: (length_of(None
 
 Operator(primitives.times, Segmented(like_data))
 Operator(primitives.segment_scale, Segmented(like_data))
+Operator(primitives.segment_deductions, Segmented(like_data))
 Operator(primitives.segment_matches, Segmented(like_data))
 Operator(primitives.segment_products_before, Segmented(like_data))
 Operator(primitives.segment_carry, Segmented(like_data))

@@ -111,6 +111,7 @@ class Operator:
     ) -> None:
         self.function, self.family, self.name = function, family, function.__name__
         self.n_results = n_results
+        self._node: Any = type(self.name.title().replace("_", ""), (_Node,), {})  # names `grad_fn`
         self.defaults = {
             name: None if parameter.default is parameter.empty else parameter.default
             for name, parameter in inspect.signature(function).parameters.items()
@@ -121,7 +122,7 @@ class Operator:
         results = "Tensor" if n_results == 1 else f"({', '.join(['Tensor'] * n_results)})"
         LIBRARY.define(f"{self.name}({parameters}) -> {results}", tags=torch.Tag.pt2_compliant_tag)
         self.op = getattr(torch.ops.sparsekit, self.name).default
-        LIBRARY.impl(self.name, torch.compiler.disable(self._kernel), "CPU")
+        LIBRARY.impl(self.name, self._kernel, "CPU")
         torch.library.register_fake(self.op, self._fake, lib=LIBRARY)
         torch.library.register_vmap(self.op, self._vmap, lib=LIBRARY)
         LIBRARY.impl(self.name, self._record, "Autograd")
@@ -136,10 +137,11 @@ class Operator:
             return self.op(*arguments)
         return self._record(*arguments)  # which is where the dispatcher would go first
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _record(self, *args: Any) -> Any:
         """The autograd kernel. That of ``register_autograd`` would double the cost of a small call."""
         if self.differentiable and torch.is_grad_enabled() and torch._C._any_requires_grad(*args):
-            return _Node.apply(self, *args)
+            return self._node.apply(self, *args)
         return self.unrecorded(*args)
 
     def unrecorded(self, *args: Any) -> Any:
@@ -155,6 +157,7 @@ class Operator:
     def _named(self, args: Sequence[Any]) -> Arguments:
         return dict(zip(self.defaults, args, strict=False))
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _kernel(self, *args: Any) -> Any:
         given = self._named(args)
         for name in self.tensors:

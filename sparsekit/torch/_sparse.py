@@ -115,11 +115,17 @@ def spmm(st: Any, dense: Any, values: Any = None) -> Tensor:
     return TORCH.run(sk.sparse_segment_sum, table, columns, rows, entries.shape[0], weights=weights)
 
 
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _distinct(tensor: sk.SparseTensor) -> sk.SparseTensor:
     return within_thread_limit(without_repeats, tensor)
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+# Older compilers cannot take an object as a constant, and leave the graph for this question.
+_IS_OLD = str(torch.__version__).startswith(("2.9.", "2.10.", "2.11.", "2.12."))
+_once_per_object = torch.compiler.disable if _IS_OLD else torch.compiler.assume_constant_result
+
+
+@_once_per_object  # type: ignore[untyped-decorator]
 def _has_repeats(tensor: sk.SparseTensor) -> bool:
     return _distinct(tensor) is not tensor
 

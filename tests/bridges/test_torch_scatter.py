@@ -232,7 +232,9 @@ def test_it_compiles():
         total = ours.scatter_max(src, index, dim_size=3)[0] + ours.scatter_mean(
             src, index[0], dim_size=3
         )
-        return ours.segment_csr(total.T, index[0].sort().values), ours.scatter_sum(src, index[1])
+        return ours.segment_csr(total.T, index[0].sort().values), ours.scatter_sum(
+            src, index, dim_size=3
+        )
 
     compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
     for index in OWN_INDEX, OWN_INDEX.flip(0):

@@ -19,6 +19,9 @@ from torch_calls import CALLS, DIFFERENTIABLE, IDS, MATRIX, ROWS, random  # noqa
 # PyTorch warns of its own use of deprecated parts of itself.
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
+# After PyTorch 2.9, fullgraph=True implies this.
+captures_dynamic_shapes = torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
+
 OTHER_IDS, OTHER_ROWS = torch.tensor([0, 1, 1, 3, 0, 0]), ROWS.flip(0)
 OPERATORS = sorted(
     {*importlib.import_module("sparsekit.torch._registration").OPERATORS, "accumulate_n"}
@@ -55,7 +58,7 @@ def sample_arguments():
             if name in DIFFERENTIABLE:
                 (first,) = torch.autograd.grad(out.square().sum(), x, create_graph=True)
                 first.sum().backward()
-        skt.sparse_segment_sum(x, ROWS, IDS, sparse_grad=True).sum().backward(inputs=[random(1), x])
+        skt.sparse_segment_sum(x, ROWS, IDS, sparse_grad=True).sum().backward()
         torch.ops.sparsekit.offset_ids(torch.tensor([0, 2, 3]))
         importlib.import_module("sparsekit.torch_scatter").segment_max_csr(x, torch.tensor([1, 3]))
     return recorder.calls
@@ -128,6 +131,7 @@ def assert_compiles(function, *calls, backend="aot_eager", **options):
         assert_close(*[torch.autograd.grad(total, arguments[0]) for total in totals])
 
 
+@captures_dynamic_shapes
 def test_every_function_compiles():
     names = [name for name in CALLS if " " not in name or "softmax" in name or "Segments" in name]
 
@@ -135,6 +139,7 @@ def test_every_function_compiles():
         return [CALLS[name](skt, x, ids, rows) for name in names]
 
     x = random(6, 2)
+    everything(x, IDS, ROWS)  # so that the matrix is known to have no repeats
     assert_compiles(everything, (x, IDS, ROWS), (x, OTHER_IDS, OTHER_ROWS))
 
 
@@ -150,6 +155,25 @@ def test_compiled_code_follows_new_segments_and_matrices():
         (x, sk.Segments(IDS, 4), MATRIX),
         (x, sk.Segments.from_lengths([1, 0, 3, 2]), MATRIX),
     )
+
+
+@captures_dynamic_shapes
+def test_a_sparse_gradient_compiles():
+    def layer(x, rows):
+        return [skt.sparse_segment_mean(x, rows, IDS, 4, sparse_grad=True)]
+
+    assert_compiles(layer, (random(6, 2), ROWS), (random(6, 2), ROWS // 2))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_pattern_with_repeats_leaves_the_graph():
+    def layer(x, pattern):
+        return skt.sampled_matmul(pattern, x, x.T)
+
+    compiled, x = torch.compile(layer, backend="eager"), random(4, 2)
+    for last in [0, 2], [3, 2]:
+        pattern = sk.SparseTensor([[3, 2], [0, 0], last], 1, (4, 4))
+        assert_close(compiled(x, pattern), layer(x, pattern))
 
 
 def test_per_sample_gradients_compile():
@@ -193,6 +217,7 @@ def test_a_compiled_network_trains_on_another_graph(network, backend):
     assert_compiles(lambda _, *given: [model(*given)], *calls, backend=backend, dynamic=True)
 
 
+@pytest.mark.filterwarnings("ignore:The given buffer is not writable")
 @pytest.mark.parametrize("network", [Convolution, Attention])
 def test_an_exported_network_runs_on_another_graph(network):
     model, any_length, file = network(), torch.export.Dim.DYNAMIC, io.BytesIO()
@@ -200,3 +225,14 @@ def test_an_exported_network_runs_on_another_graph(network):
     torch.export.save(torch.export.export(model, graph(7, 20), dynamic_shapes=shapes), file)
     file.seek(0)
     assert_close(torch.export.load(file).module()(*graph(11, 31)), model(*graph(11, 31)))
+
+
+def test_an_export_keeps_a_matrix_as_a_constant():
+    class Layer(torch.nn.Module):
+        def forward(self, x):
+            return skt.spmm(MATRIX, x)
+
+    x = random(6, 2).detach()
+    with pytest.raises(Exception, match="pass strict=False"):
+        torch.export.export(Layer(), (x,), strict=True)
+    assert_close(torch.export.export(Layer(), (x,), strict=False).module()(2 * x), Layer()(2 * x))

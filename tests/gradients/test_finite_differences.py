@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 from differences import assert_is_gradient
 from observing import at_any_thread_count
-from oracles import BAG_OPS, SEGMENT_OPS, assert_matches, widened
+from gradient_ops import DENSE_OPS, ROWWISE_OPS
+from oracles import BAG_OPS, assert_matches, widened
 from sampling import FLOATS, LAYOUTS, coordinates, disguised, ids, values
 
 import sparsekit as sk
 
-DENSE_OPS = [op for op in SEGMENT_OPS if not op.startswith("arg")]
+
+def values_of(op):
+    return (lambda **arguments: op(**arguments)[0]) if op is sk.segment_topk else op
 
 
 def check(rng, op, wrt, **arguments):
@@ -17,6 +20,7 @@ def check(rng, op, wrt, **arguments):
     given = arguments[wrt]
     is_sparse = isinstance(given, sk.SparseTensor)
     out, pullback = sk.vjp(op, wrt=wrt, **arguments)
+    op, out = values_of(op), out[0] if isinstance(out, tuple) else out
     assert_matches(out, op(**arguments))
     cotangent, counts = rng.standard_normal(out.shape), np.isfinite(out)
 
@@ -50,7 +54,7 @@ def test_segment_operations(op, each_strategy, rng):
 
 @pytest.mark.parametrize("op", DENSE_OPS)
 def test_segment_options(op, rng):
-    options = {} if op in ("softmax", "cumsum") else {"fill_value": 3}
+    options = {} if op in ROWWISE_OPS else {"fill_value": 3}
     options |= {"ddof": 1} if op in ("var", "std") else {}
     arguments = {"data": rng.random((5, 2)), "segment_ids": sk.Segments.from_lengths([2, 0, 3])}
     check(rng, getattr(sk, f"segment_{op}"), "data", **arguments, **options)
@@ -66,6 +70,45 @@ def test_segment_layouts(op, layout, rng):
         )
 
 
+COVERINGS = [((9,), 0, (9,)), ((2, 7, 2), 1, (7,)), ((2, 3, 3), -2, (3, 3)), ((0, 2), 0, (0,))]
+
+
+@pytest.mark.parametrize(
+    ("op", "options"),
+    [
+        *[(op, {}) for op in DENSE_OPS],
+        *[
+            ("quantile", {"q": 0.3, "method": m})
+            for m in ("lower", "higher", "nearest", "midpoint")
+        ],
+        ("quantile", {"q": [[0, 0.4], [0.9, 1]]}),
+        ("topk", {"k": 2}),
+        ("topk", {"k": 4, "largest": False}),
+    ],
+)
+@pytest.mark.parametrize("skipna", [False, True])
+def test_absent_items_and_order_statistics(op, options, skipna, rng):
+    for shape, axis, covered in COVERINGS:
+        data = np.where(rng.random(shape) < 0.3 * skipna, np.nan, rng.standard_normal(shape))
+        given = {"data": data, "segment_ids": ids(rng, covered, 3, stray=True), "num_segments": 3}
+        given |= {"axis": axis, "skipna": skipna, "mode": "drop", **options}
+        check(rng, getattr(sk, f"segment_{op}"), "data", **given)
+
+
+@pytest.mark.parametrize("op", [sk.segment_sum, sk.segment_mean])
+@pytest.mark.parametrize("skipna", [False, True])
+def test_segment_weights(op, skipna, rng):
+    for shape, axis, covered in COVERINGS:
+        data = np.where(rng.random(shape) < 0.3 * skipna, np.nan, rng.standard_normal(shape))
+        given = {"data": data, "segment_ids": ids(rng, covered, 3, stray=True), "num_segments": 3}
+        given |= {"axis": axis, "skipna": skipna, "mode": "drop"}
+        for weights_shape in covered, shape:
+            for wrt in "data", "weights":
+                check(rng, op, wrt, weights=rng.uniform(0.5, 2, weights_shape), **given)
+    check(rng, op, "weights", data=[1, 5, 2], segment_ids=[0, 0, 1], weights=rng.random(3))
+    check(rng, op, "data", data=rng.random(3), segment_ids=[0, 0, 1], weights=[1, 5, 2])
+
+
 @pytest.mark.parametrize("op", BAG_OPS)
 def test_bags(op, each_strategy, rng):
     call = getattr(sk, f"sparse_segment_{op}")
@@ -73,6 +116,8 @@ def test_bags(op, each_strategy, rng):
         ((), (7,), (7,), (), "raise"),
         ((2,), (7,), (7,), (2,), "drop"),
         ((2, 2), (6,), (6,), (2,), "raise"),
+        ((2, 2), (6,), (6,), (2, 1), "raise"),
+        ((2,), (6,), (6,), (1,), "drop"),
         ((2, 2), (3, 2), (3, 1), (), "drop"),
         ((2,), (0,), (0,), (), "raise"),
         ((0,), (3,), (3,), (), "raise"),
@@ -108,6 +153,16 @@ def test_embeddings(combiner, shape, rng):
     sp_weights = sp_ids.with_values(rng.uniform(0.5, 2, 8))
     for wrt in ("params", "sp_weights"):
         check(rng, sk.embedding_lookup_sparse, wrt, sp_weights=sp_weights, **arguments)
+
+
+@pytest.mark.parametrize("combiner", ["sum", "mean", "sqrt_n", "max"])
+@pytest.mark.parametrize("max_norm", [None, 1.2])
+def test_safe_embeddings(combiner, max_norm, rng):
+    sp_ids = sk.SparseTensor([[0, 0], [0, 1], [0, 2], [1, 0], [3, 0]], [1, -1, 4, 9, 4], (4, 3))
+    given = {"params": rng.standard_normal((5, 2)), "sp_ids": sp_ids, "combiner": combiner}
+    given |= {"sp_weights": sp_ids.with_values(rng.uniform(0.5, 2, 5)), "mode": "drop"}
+    for wrt in "params", "sp_weights":
+        check(rng, sk.embedding_lookup_sparse, wrt, default_id=2, max_norm=max_norm, **given)
 
 
 @pytest.mark.parametrize("depth", range(4))
