@@ -350,8 +350,9 @@ def scatter_log_softmax(
     largest = (
         lines.extremes(src, True)[0] if eps > _EPS else lines.reduce(sk.segment_max, src.detach())
     )
-    shifted = src - lines.expand(largest)
+    shifted = src - lines.expand(largest.masked_fill(largest == -math.inf, 0))
     logs = lines.reduce(sk.segment_logsumexp, shifted)
+    logs = logs.masked_fill(logs == -math.inf, 0)
     if eps > _EPS:
         logs = torch.logaddexp(logs, logs.new_tensor(math.log(eps)))
     return shifted - lines.expand(logs)

@@ -66,8 +66,8 @@ def segment_expand(
 def _transform(name: str, data: Array, others: Array, axis: int, *ids: Any) -> Array:
     groups, ids_shape = read_ids(*ids)
     table = layout.as_table(data, axis, len(ids_shape))
-    others = others.reshape(layout.with_rows(table, groups.size))
-    return entrywise.transform(name, table, others, groups, others.dtype).reshape(data.shape)
+    references = others.reshape(layout.with_rows(table, groups.size))
+    return entrywise.transform(name, table, references, groups, others.dtype).reshape(data.shape)
 
 
 def segment_scale(
@@ -237,7 +237,7 @@ def pair_dots(
     others = layout.as_table(_with_dense_rows(factors, len(rows)))
     dots = entrywise.dot_rows(table, rows, others, segments, factors.dtype, n_heads or 1)
     if np.isnan(dots.min(initial=0)):
-        (spoilt,) = np.isnan(dots).any(axis=1).nonzero()
+        spoilt = np.flatnonzero(np.isnan(dots).any(axis=1))
         left, right = table[rows.columns[spoilt]], others[segments.columns[spoilt]]
         terms = times(left.astype(dots.dtype), right.reshape(left.shape))
         with np.errstate(all="ignore"):

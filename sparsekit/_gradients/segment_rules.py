@@ -217,7 +217,7 @@ def _clip_rows(by: By, grad: Any, data: Any, max_norm: float) -> Any:
 
 
 # The operations whose results have a row per segment.
-REDUCING = {
+REDUCING: dict[Operation, Rule] = {
     reductions.segment_sum: Rule(data=_sum, weights=_sum_weights),
     reductions.segment_mean: Rule(data=_mean, weights=_mean_weights),
     reductions.segment_sqrt_n: Rule(data=_sqrt_n),
@@ -234,7 +234,7 @@ REDUCING = {
     ranking.segment_topk: Rule(data=_picked),
 }
 # Those whose results have a row per id.
-ROWWISE = {
+ROWWISE: dict[Operation, Rule] = {
     statistics.segment_softmax: Rule(data=_softmax),
     cumulative.segment_cumsum: Rule(data=_cumsum),
     cumulative.segment_cumprod: Rule(data=_cumprod),
@@ -242,7 +242,7 @@ ROWWISE = {
     cumulative.segment_cummax: Rule(data=partial(_running_extreme, cumulative.segment_cummax)),
 }
 # What the rules themselves call.
-PRIMITIVE = {
+_PRIMITIVE: dict[Operation, Rule] = {
     primitives.segment_expand: Rule(data=_expand),
     primitives.segment_scale: Rule(data=_scale, factors=_scale_factors),
     primitives.segment_deductions: Rule(data=_deductions, factors=_deductions_factors),
@@ -252,7 +252,7 @@ PRIMITIVE = {
     primitives.segment_first_extremes: Rule(data=_picked),
     primitives.clip_rows: Rule(data=_clip_rows),
 }
-RULES: dict[Operation, Rule] = {**REDUCING, **ROWWISE, **PRIMITIVE}
+RULES = REDUCING | ROWWISE | _PRIMITIVE
 # For these two, the segments are the cells that the coordinates name.
 SCATTER, GATHER = Rule(updates=_scatter), Rule(params=_gather)
 

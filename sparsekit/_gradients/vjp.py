@@ -86,7 +86,8 @@ def _bag_gradients(
         bags = Bags(NUMPY, as_segments(rows), rows.size, as_segments(groups), groups.size)
         return rule.pull_back(bags, grad, given, likes)
 
-    likes, gradients = dict(wanted), {}
+    likes = dict(wanted)
+    gradients: dict[str, Any] = {}
     if weights is not None and "weights" in wanted:
         likes["weights"] = wanted["weights"]._replace(shape=weights.shape)
     if is_sparse and "data" in wanted:

@@ -166,6 +166,7 @@ def segment_quantile(
     mode: Any = "raise",
     **options: Any,
 ) -> Tensor:
+    shape: tuple[int, ...]
     if isinstance(q, (int, float)):
         levels, shape = [float(q)], ()
     elif isinstance(q, (list, tuple)) and all(isinstance(level, (int, float)) for level in q):

@@ -139,7 +139,7 @@ class Operator:
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _record(self, *args: Any) -> Any:
-        """The autograd kernel. That of ``register_autograd`` would double the cost of a small call."""
+        """The autograd kernel. ``register_autograd`` makes one that slows small calls by half."""
         if self.differentiable and torch.is_grad_enabled() and torch._C._any_requires_grad(*args):
             return self._node.apply(self, *args)
         return self.unrecorded(*args)

@@ -152,7 +152,7 @@ def test_no_rows_agree_with_the_real_library(name, real):
 
 def test_infinities_agree_with_the_real_library(real):
     src, index = torch.tensor([-inf, inf, 1, -inf, 2, nan]), torch.tensor([0, 1, 1, 2, 2, 3])
-    for name in "scatter_min", "scatter_max", "scatter_logsumexp", "scatter_mean":
+    for name in "scatter_min", "scatter_max", "scatter_logsumexp", "scatter_log_softmax":
         found, expected = (getattr(library, name)(src, index) for library in (ours, real))
         torch.testing.assert_close(found, expected, equal_nan=True)
 
@@ -186,6 +186,9 @@ def test_first_and_second_derivatives(name, index):
     src = (SRC.double() + torch.arange(4) / 8).requires_grad_()
     assert torch.autograd.gradcheck(op, src)
     assert torch.autograd.gradgradcheck(op, src, fast_mode=True)
+    expected = torch.autograd.functional.jacobian(op, src)
+    torch.testing.assert_close(torch.func.jacrev(op)(src), expected)
+    torch.testing.assert_close(torch.vmap(op)(torch.stack([src, -src]))[1], op(-src))
 
 
 def test_the_documented_differences():

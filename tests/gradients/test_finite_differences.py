@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from differences import assert_is_gradient
-from observing import at_any_thread_count
 from gradient_ops import DENSE_OPS, ROWWISE_OPS
+from observing import at_any_thread_count
 from oracles import BAG_OPS, assert_matches, widened
 from sampling import FLOATS, LAYOUTS, coordinates, disguised, ids, values
 
