@@ -71,7 +71,7 @@ $(VENV)/.group-%: pyproject.toml $(VENV)/.pip
 # An editable install rebuilds changed kernels when it is imported.
 $(VENV)/.sparsekit: $(VENV)/.group-build
 	$(BIN)/python -m pip install --quiet --no-build-isolation --editable . \
-		--config-settings build-dir=$(VENV)/build
+		--config-settings build-dir=$(VENV)/build --config-settings setup-args=-Dstrip=false
 	touch $@
 
 .PRECIOUS: $(VENV)/.group-%

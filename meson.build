@@ -7,7 +7,7 @@ project(
   ).stdout().strip(),
   license: 'BSD-3-Clause',
   meson_version: '>= 1.10',
-  default_options: ['buildtype=release', 'c_std=gnu11'],
+  default_options: ['buildtype=release', 'c_std=gnu11', 'strip=true'],
 )
 
 # All that the build needs to know of compilers, systems and CPUs.
@@ -30,7 +30,12 @@ endif
 if host_machine.system() == 'windows' and cc.get_id() == 'gcc'
   # GCC spills AVX registers as if the stack were aligned for them, which on Windows it is not.
   add_project_arguments('-Wa,-muse-unaligned-vector-move', language: 'c')
-  add_project_link_arguments('-static', '-s', language: 'c')  # needs no DLL of MinGW's own
+  add_project_link_arguments('-static', language: 'c')  # needs no DLL of MinGW's own
+endif
+
+# Meson strips only as it installs, a step that wheels skip.
+if get_option('strip')
+  add_project_link_arguments(cc.get_supported_link_arguments('-s'), language: 'c')
 endif
 
 fs = import('fs')

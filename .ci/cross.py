@@ -144,7 +144,9 @@ class Windows(Platform):
         return ["wine", self.prefix / "python.exe"], {
             "WINEPREFIX": str(self.folder / "wine"),
             "WINEPATH": str(self.prefix / "Library/bin"),
-            "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree,mshtml=",  # Microsoft's C library; no .NET
+            # Microsoft's own C and C++ libraries; no .NET, browser or debugger.
+            "WINEDLLOVERRIDES": "ucrtbase,msvcp140,vcruntime140,vcruntime140_1=n,b;"
+            "mscoree,mshtml,winedbg.exe=",
             "KMP_AFFINITY": "disabled",  # or PyTorch's OpenMP asks what Wine cannot answer
             "WINEDEBUG": "-all",
         }

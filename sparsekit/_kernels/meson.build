@@ -39,7 +39,7 @@ unrolled = ['-funroll-loops']
 
 # Each folder lists its modules, with their flags.
 kernel_folders = [
-  'runtime', 'access', 'order', 'reduce', 'move', 'maps', 'labels', 'ranking', 'sparse', 'products',
+  'access', 'order', 'reduce', 'move', 'maps', 'labels', 'ranking', 'sparse', 'products',
 ]
 kernels = {}
 foreach folder : kernel_folders
@@ -51,12 +51,19 @@ translate = [
   '@INPUT@', '-o', '@OUTPUT@',
 ]
 
-py.extension_module(
-  'cpu', custom_target(input: 'cpu.pyx', output: 'cpu.c', command: translate),
-  dependencies: kernel_dependency, install: true, subdir: 'sparsekit/_kernels',
-)
+# These have no loops to vectorise, so one build serves every CPU.
+foreach path : ['cpu', 'runtime/blocks', 'runtime/scratch', 'runtime/pool']
+  c_file = path.underscorify() + '.c'
+  source = custom_target(
+    input: path + '.pyx', output: c_file, depfile: c_file + '.dep', command: translate,
+  )
+  py.extension_module(
+    fs.name(path), source, dependencies: kernel_dependency,
+    install: true, subdir: fs.parent('sparsekit/_kernels' / path),
+  )
+endforeach
 
-# Each file is translated once, and the result is compiled once per CPU build.
+# Each other file is translated once, and the result is compiled once per CPU build.
 foreach path, flags : kernels
   c_file = path.underscorify() + '.c'
   source = custom_target(

@@ -1,5 +1,0 @@
-kernels += {
-  'runtime/blocks': [],
-  'runtime/scratch': [],
-  'runtime/pool': [],
-}
