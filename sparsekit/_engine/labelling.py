@@ -1,6 +1,5 @@
 """Number the distinct keys of a column, or the distinct rows of several, in sorted order."""
 
-import itertools
 import math
 import os
 import sys
@@ -175,24 +174,29 @@ def _label_texts(keys: Array, name: str) -> tuple[Array, Array, bool]:
     """Return labels, their keys, and whether any key is missing."""
     if keys.dtype.kind == "O" and not getattr(sys, "_is_gil_enabled", lambda: True)():
         keys = keys.copy()  # nothing else would keep the objects alive while the workers read them
+    if keys.dtype.kind == "O" and _has_an_object_per_row(keys):
+        return _label_objects(keys, name)
     keys = keys.astype(native(keys.dtype), copy=False)
     ids, n_slots, slots, rows = _hash(keys)
     order, n_others = alphabet.order_strings(keys, rows)
     rows = moving.take_rows(rows, order)
-    try:
-        if all(map(_is_missing, keys[rows[:n_others]])):
-            numbers = np.arange(-n_others, len(rows) - n_others, dtype=ids.dtype)
-            numbers[:n_others], distinct = -1, moving.take_rows(keys, rows[n_others:])
-        else:
-            by_row = rows.argsort()  # of objects that are equal, as 1 and 1.0, the first is the key
-            order, (numbers, distinct) = order[by_row], _number_objects(keys[rows[by_row]])
-    except TypeError as error:
-        raise TypeError(
-            f"{name} holds objects that cannot serve as keys ({error}); "
-            "expected ones that can be hashed, and ordered among themselves"
-        ) from error
+    if all(map(_is_missing, keys[rows[:n_others]])):
+        numbers = np.arange(-n_others, len(rows) - n_others, dtype=ids.dtype)
+        numbers[:n_others], has_missing = -1, n_others > 0
+        distinct = moving.take_rows(keys, rows[n_others:])
+    else:
+        by_row = rows.argsort()
+        numbers, distinct, has_missing = _label_objects(keys[rows[by_row]], name)
+        order = order[by_row]
     _renumber(ids, n_slots, moving.take_rows(slots, order), numbers)
-    return ids, distinct, bool(numbers.min(initial=0) < 0)
+    return ids, distinct, has_missing
+
+
+def _has_an_object_per_row(keys: Array) -> bool:
+    """Tell from a sample whether hashing would gain nothing: it knows non-strings by address."""
+    sample = keys[:: len(keys) // 1024 + 1]
+    others = [key for key in sample if type(key) is not str and not _is_missing(key)]
+    return 8 * len(others) > len(sample) and len(set(map(id, others))) == len(others)
 
 
 def _is_missing(key: Any) -> bool:
@@ -203,10 +207,19 @@ def _is_missing(key: Any) -> bool:
     return differs is True or differs is np.True_
 
 
-def _number_objects(keys: Array) -> tuple[Array, Array]:
-    """Return each key's number, or -1, and the distinct keys in sorted order."""
-    objects = keys.tolist()
-    distinct = sorted(itertools.filterfalse(_is_missing, dict.fromkeys(objects)))
-    number_of = dict(zip(distinct, itertools.count())).get
-    numbers = np.fromiter(map(number_of, objects, itertools.repeat(-1)), np.intp, len(objects))
-    return numbers, np.fromiter(distinct, object, len(distinct)).astype(keys.dtype, copy=False)
+def _label_objects(keys: Array, name: str) -> tuple[Array, Array, bool]:
+    """Label by Python's own comparisons. Of equal objects, as 1 and 1.0, the first is the key."""
+    try:
+        ids, found = hashing.number_objects(keys)
+        present = [number for number, key in enumerate(found) if not _is_missing(key)]
+        present.sort(key=found.__getitem__)
+    except TypeError as error:
+        raise TypeError(
+            f"{name} holds objects that cannot serve as keys ({error}); "
+            "expected ones that can be hashed, and ordered among themselves"
+        ) from error
+    numbers = np.full(1 + len(found), -1, ids.dtype)
+    numbers[1:][present] = np.arange(len(present))
+    counting.renumber(ids, numbers)
+    distinct = np.fromiter(map(found.__getitem__, present), object, len(present))
+    return ids, distinct.astype(keys.dtype, copy=False), len(present) < len(found)

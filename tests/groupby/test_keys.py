@@ -115,10 +115,11 @@ def test_an_unlucky_seed_is_replaced(monkeypatch, dtype):
     assert not seeds
 
 
-def test_objects_are_equal_as_in_python():
-    keys = np.array([2.0, 1, None, True, 2, float("nan"), 2**70], object)
+@pytest.mark.parametrize("n_copies", [1, 3])
+def test_objects_are_equal_as_in_python(n_copies):
+    keys = np.array([2.0, 1, None, True, 2, float("nan"), 2**70] * n_copies, object)
     segments = sk.Segments.from_keys(keys)
-    assert segments.ids.tolist() == [1, 0, -1, 0, 1, -1, 2]
+    assert segments.ids.tolist() == [1, 0, -1, 0, 1, -1, 2] * n_copies
     assert repr(segments.keys[0].tolist()) == repr([1, 2.0, 2**70])
     days = [datetime.date(2020, 1, day) for day in (9, 3, 9)]
     assert sk.Segments.from_keys(days).ids.tolist() == [1, 0, 1]

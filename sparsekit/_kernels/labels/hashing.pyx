@@ -36,6 +36,7 @@ from sparsekit._kernels.runtime.common cimport (
     sk_prefetch,
 )
 from sparsekit._kernels.runtime.pool cimport parallel_for, run, workers_for
+from sparsekit._kernels.runtime.scratch cimport new_vector
 
 cnp.import_array()
 
@@ -185,3 +186,18 @@ def insert(
     else:
         run(insert_task, &job, n_tasks)
     return (job.n_done, job.n_distinct) if job.has_failed else None
+
+
+def number_objects(cnp.ndarray keys not None):
+    """Number objects by Python's equality as they first appear, and return the distinct ones."""
+    cdef cnp.ndarray ids = new_vector(len(keys), cnp.NPY_INTP)
+    cdef intp[::1] out = ids
+    cdef dict numbers = {}
+    cdef intp row
+    for row in range(len(out)):
+        key = cnp.PyArray_GETITEM(keys, cnp.PyArray_GETPTR1(keys, row))
+        number = numbers.get(key)
+        if number is None:
+            number = numbers[key] = len(numbers)
+        out[row] = number
+    return ids, list(numbers)
