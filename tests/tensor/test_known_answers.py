@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy import inf, nan
 from numpy.testing import assert_array_equal
-from tensor_helpers import BFLOAT16, assert_entries, assert_matches, assert_valid
+from tensor_helpers import BFLOAT16, assert_entries, assert_matches, assert_valid, cells_of
 
 import sparsekit as sk
 
@@ -183,3 +183,14 @@ def test_joined_sorted_tensors_reorder_stably(shape, dtype, rng):
         np.testing.assert_array_equal(ordered.indices, joined.indices[order])
         np.testing.assert_array_equal(ordered.values, joined.values[order])
         assert joined.coalesce("first").nnz == len(np.unique(joined.indices, axis=0))
+
+
+def test_selection_in_a_shape_of_far_more_than_2_to_the_63_cells():
+    far = 10**17
+    st = sk.SparseTensor([[far, 5, far], [3, far, 4], [3, 2, 3]], [1, 2, 3], (2 * far,) * 3)
+    assert cells_of(st[[3, far, 0], :, [4, far, 0]]) == {(0, far): 2, (1, 5): 1}
+    assert cells_of(st[np.ix_([far, 3], [2, 5])]) == {(0, 1, far): 1, (1, 0, 3): 3}
+    assert cells_of(st.diagonal(0, 0, 2)) == {(5, far): 1, (2, 3): 3}
+    assert cells_of(st[st > 1]) == {(0,): 3, (1,): 2}
+    assert cells_of(np.where(st > 1, st, -st)) == {(far, 5, far): -1, (3, far, 4): 2, (3, 2, 3): 3}
+    assert cells_of(sk.diags(st[3, 2], -1)) == {(4, 3): 3}
