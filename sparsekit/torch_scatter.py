@@ -338,7 +338,8 @@ def scatter_softmax(
 ) -> Tensor:
     """Return the softmax of `src` within each segment."""
     _check_floats(src)
-    return _by_index(src, index, dim, None, dim_size).call(sk.segment_softmax, src)
+    shares = _by_index(src, index, dim, None, dim_size).call(sk.segment_softmax, src)
+    return shares.clone() if shares.requires_grad else shares  # backward reads the original
 
 
 def scatter_log_softmax(

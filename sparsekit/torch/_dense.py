@@ -41,7 +41,8 @@ With ``sparse_grad=True`` the table's gradient is a coalesced sparse tensor, who
 depend on the size of the table.
 """
 _STATISTICS = (*BY_NAME, *ORDER_STATISTICS)
-ROWS, PAIRS = "x, [0, 0, 1]", "x, [2, 0, 1], [0, 0, 1]"
+_SEGMENTS = (Segments, sk.Segments)
+_ROWS, _PAIRS = "x, [0, 0, 1]", "x, [2, 0, 1], [0, 0, 1]"
 
 
 def standing_for(
@@ -80,7 +81,7 @@ def _call_segmented(
 def _segmented(operator: Operator, result: str) -> Operation:
     is_kept = segment_rules.reads_result(operator.function)
 
-    @standing_for(operator.function, ROWS, result)
+    @standing_for(operator.function, _ROWS, result)
     def function(
         data: Any,
         segment_ids: Any,
@@ -109,7 +110,7 @@ def gathering(original: Operation, result: str, sparse_grad: bool = False) -> Op
     """Do as `reducing`, for the ``sparse_segment_*`` functions."""
     operator = Operator(original, _families.Gathered(_families.bag_rows), sparse_grad=sparse_grad)
 
-    @standing_for(original, PAIRS, result, sparse_grad=sparse_grad)
+    @standing_for(original, _PAIRS, result, sparse_grad=sparse_grad)
     def function(
         data: Any,
         indices: Any,
@@ -124,14 +125,13 @@ def gathering(original: Operation, result: str, sparse_grad: bool = False) -> Op
         rows = read_ids(indices, table.shape[0] if table.ndim else None, mode, "indices")
         ids = read_ids(segment_ids, num_segments, mode)
         row_tensor, id_tensor = rows.tensor, ids.tensor
-        if rows.mode != ids.mode:  # a Segments keeps its own mode, and is checked already
-            if ids.mode == "raise" and not isinstance(segment_ids, (Segments, sk.Segments)):
-                id_tensor = ids.checked("segment_ids")
-            if rows.mode == "raise" and not isinstance(indices, (Segments, sk.Segments)):
-                row_tensor = rows.checked("indices")
-        if id_tensor.ndim == 1 < row_tensor.ndim and isinstance(
-            segment_ids, (Segments, sk.Segments)
-        ):
+        are_rows_kept, are_ids_kept = [isinstance(x, _SEGMENTS) for x in (indices, segment_ids)]
+        # A Segments has a mode of its own. If it drops, the other argument is checked beforehand.
+        if rows.mode == "drop" and ids.mode == "raise" and not are_ids_kept:
+            id_tensor = ids.checked("segment_ids")
+        if ids.mode == "drop" and rows.mode == "raise" and not are_rows_kept:
+            row_tensor = rows.checked("indices")
+        if are_ids_kept and id_tensor.ndim == 1 < row_tensor.ndim:  # it covers the flat indices
             if options.get("weights") is not None:
                 options["weights"] = options["weights"].flatten(0, row_tensor.ndim - 1)
             row_tensor = row_tensor.flatten()
@@ -156,7 +156,7 @@ _GATHER = Operator(
 )
 
 
-@standing_for(sk.segment_quantile, f"{ROWS}, q=0.25", "tensor([1.5000, 4.0000])")
+@standing_for(sk.segment_quantile, f"{_ROWS}, q=0.25", "tensor([1.5000, 4.0000])")
 def segment_quantile(
     data: Any,
     segment_ids: Any,
@@ -181,7 +181,9 @@ def segment_quantile(
     return out.reshape(*shape, *out.shape[1:])
 
 
-@standing_for(sk.segment_topk, f"{ROWS}, k=1)[0].flatten(", "tensor([3., 4.])")
+@standing_for(
+    sk.segment_topk, f"{_ROWS}, k=1", "(tensor([[3.],\n        [4.]]), tensor([[1],\n        [2]]))"
+)
 def segment_topk(
     data: Any,
     segment_ids: Any,
@@ -197,7 +199,7 @@ def segment_topk(
 
 @standing_for(
     sk.segment_stats,
-    f'{ROWS}, stats=["max", "count"]',
+    f'{_ROWS}, stats=["max", "count"]',
     "{'max': tensor([3., 4.]), 'count': tensor([2, 1])}",
     "\nThe statistics share their grouping. Each is an operator of its own, with its own pass.\n",
 )

@@ -23,9 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::F
 captures_dynamic_shapes = torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
 
 OTHER_IDS, OTHER_ROWS = torch.tensor([0, 1, 1, 3, 0, 0]), ROWS.flip(0)
-OPERATORS = sorted(
-    {*importlib.import_module("sparsekit.torch._registration").OPERATORS, "accumulate_n"}
-)
+OPERATORS = importlib.import_module("sparsekit.torch._registration").OPERATORS
 
 
 def assert_close(ours, expected):
@@ -64,7 +62,7 @@ def sample_arguments():
     return recorder.calls
 
 
-@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize("name", [*OPERATORS, "accumulate_n"])
 def test_opcheck(name, sample_arguments):
     def leaf(tensor):
         return tensor.detach().clone().requires_grad_(tensor.is_floating_point())
@@ -72,6 +70,20 @@ def test_opcheck(name, sample_arguments):
     arguments = tree_map_only(torch.Tensor, leaf, sample_arguments[name])
     results = torch.library.opcheck(getattr(torch.ops.sparsekit, name).default, arguments)
     assert set(results.values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("name", [name for name in OPERATORS if OPERATORS[name].differentiable])
+def test_each_operator_has_its_derivatives(name, sample_arguments):
+    operator = OPERATORS[name]
+    given = dict(zip(operator.defaults, sample_arguments[name], strict=True))
+    wrt = [key for key in operator.differentiable if given[key] is not None]
+
+    def op(*tensors):
+        return operator.op(*(given | dict(zip(wrt, tensors, strict=True))).values())
+
+    tensors = [random(*given[key].shape, seed=seed) for seed, key in enumerate(wrt)]
+    assert torch.autograd.gradcheck(op, tensors, fast_mode=True)
+    assert torch.autograd.gradgradcheck(op, tensors, fast_mode=True)
 
 
 def test_a_batch_by_hand():
