@@ -90,7 +90,7 @@ def read_max_norm(max_norm: Any) -> float:
 
 
 @np.errstate(all="ignore")
-def _clipped(rows: Array, max_norm: float) -> Array:
+def clipped(rows: Array, max_norm: float) -> Array:
     """Scale down, in place if they are floats, the rows whose Euclidean norm exceeds `max_norm`."""
     rows = rows.astype(mean_dtype(rows.dtype, "params"), copy=False)
     table = layout.as_table(rows[:, None])
@@ -159,7 +159,7 @@ def embedding_lookup_sparse(
     pairs = read_bags(table, tensor, sp_weights, combiner, default_id, mode)
     if max_norm is not None:
         used, rows = pairs.rows.used()
-        table = _clipped(moving.take_rows(table, used), read_max_norm(max_norm))
+        table = clipped(moving.take_rows(table, used), read_max_norm(max_norm))
         pairs = pairs._replace(rows=rows)
     out = reduce_pairs(BY_NAME[combiner], table, pairs, "params")
     if combiner == "max":

@@ -112,11 +112,17 @@ def reduce_axes(
     return plan.result(lines.reduce([reduction], **options)[0])
 
 
-def nonzero_cells(tensor: Tensor, skipna: bool) -> Tensor:
-    """Return a bool tensor without repeats."""
+def count_nonzero_cells(
+    tensor: Storage, axis: Axes, keepdims: bool, sparse: bool, skipna: bool
+) -> Any:
+    """Count the cells that are not zero."""
     skipna, tensor = is_number(tensor.dtype) and _can_skip(tensor, skipna), without_repeats(tensor)
+    plan = _Plan(tensor, _read_axes(tensor, axis, SUM, False), keepdims, sparse, INT64)
     flags = is_nonzero(tensor._values)
-    return tensor._new(tensor._pattern, flags & ~np.isnan(tensor._values) if skipna else flags)
+    if skipna:
+        flags &= ~np.isnan(tensor._values)
+    lines = plan.lines
+    return plan.result(lines.counts if flags.all() else reduce(SUM, flags, lines.groups, INT64))
 
 
 def _in_line_order(tensor: Tensor, axes: Sequence[int]) -> Tensor:

@@ -26,7 +26,7 @@ from sparsekit._tensor.storage import Storage, Tensor
 
 Evaluate = Callable[[Lines], Sequence[Array]]
 
-BATCH = 2**20  # entries
+BATCH = 2**19  # entries
 _MAX_CUTS = 8  # within a segment, each of which costs a search in all its rows
 
 
@@ -121,7 +121,8 @@ def _reduce_batch(
     groups = pattern.project([a for a, n in enumerate(shape) if n != 1]).by_cell()
     lengths = np.broadcast_to(sizes.reshape(-1, *[1] * len(shape[axis + 1 :])), shape)
     lines = Lines(values, groups, lengths.reshape(-1))
-    used, *results = moving.compress(lines.counts > 0, [None, *evaluate(lines)])
+    results = evaluate(lines)  # first, since it may count the entries on its way
+    used, *results = moving.compress(lines.counts > 0, [None, *results])
     return Pattern.of_cells(used, shape), results
 
 
@@ -148,7 +149,7 @@ def _reduce_batches(
     return arrays[:ndim], arrays[ndim:]
 
 
-def _void_segments(
+def void_segments(
     names: Sequence[str], sizes: Array, n_segments: int, dtype: DType, evaluate: Evaluate, fill: Any
 ) -> list[int]:
     """Return for each result the largest size of a segment whose zeros do not give 0."""
@@ -185,7 +186,7 @@ def map_segments(
     """
     used, members = segments.used(in_order=True)
     sizes = count(members)
-    limits = _void_segments(names, sizes, segments.size, tensor.dtype, evaluate, fill_value)
+    limits = void_segments(names, sizes, segments.size, tensor.dtype, evaluate, fill_value)
     # A compressed axis goes first, unless it is only one of those covered.
     major, order = tensor._pattern.major or 0, list(range(tensor.ndim))
     if n_axes == 1:

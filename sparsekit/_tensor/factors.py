@@ -66,16 +66,19 @@ def as_table(array: Array, rows: Index, shape: Shape, dtype: DType) -> Table:
     return np.require(array, dtype, ["C", "A"]).reshape(rows.size, *shape), rows
 
 
-def _count_copies(groups: Groups, width: int) -> int:
-    """Return how many pieces should sum into totals of their own, or 0 to sum run by run."""
-    terms_per_group = groups.length // max(groups.size, 1)
+def count_copies(groups: Groups, width: int) -> int:
+    """Return how many pieces of the entries can afford totals of their own: a power of two."""
+    affordable = max(groups.length // (_TERMS_PER_COPY * groups.size + 1), 2)
     wanted = min(groups.length * width // _MIN_PIECE + 1, _MAX_COPIES)
+    return 1 << min(affordable, wanted).bit_length() - 1
+
+
+def _prefers_runs(groups: Groups, width: int) -> bool:
+    """Tell whether to sum group by group, rather than into copies of all the totals."""
+    is_one_piece = groups.length * width < _MIN_PIECE
     if groups.is_sorted():
-        if groups.size >= _MIN_RUNS or wanted == 1:
-            return 0
-    elif terms_per_group < _MIN_TERMS:
-        return 0 if wanted > 2 else 1
-    return 1 << min(max(terms_per_group // _TERMS_PER_COPY, 2), wanted).bit_length() - 1
+        return is_one_piece or groups.size >= _MIN_RUNS
+    return not is_one_piece and groups.length < _MIN_TERMS * groups.size
 
 
 def _needs_fusing(n_factors: int, values: Array) -> bool:
@@ -102,8 +105,8 @@ def _sum_rows(values: Array, tables: list[Table], groups: Groups, dtype: DType) 
         return reduce(SUM, table, groups, dtype, rows, values)
     width = max([table.shape[1] for table, _ in tables])
     out = scratch.empty((groups.size, width), wide_dtype(dtype))
-    if n_copies := _count_copies(groups, width):
-        status = Products(values, tables).sum_by_id(groups.index, n_copies, out)
+    if not _prefers_runs(groups, width):
+        status = Products(values, tables).sum_by_id(groups.index, count_copies(groups, width), out)
     else:
         offsets, order = groups.layout()
         if order is not None:

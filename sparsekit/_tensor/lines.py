@@ -16,6 +16,7 @@ from sparsekit._kernels.reduce.cells import State
 from sparsekit._kernels.reduce.results import Fold
 from sparsekit._kernels.reduce.summary import Readout
 from sparsekit._tensor.order import without_repeats
+from sparsekit._tensor.powers import try_moments
 from sparsekit._tensor.storage import Tensor
 
 _LONGEST = 2**62  # cells that a kernel can count
@@ -88,13 +89,25 @@ class Lines:
         return rounded(out, result)
 
     def reduce(
-        self, reductions: Sequence[Reduction], *, skipna: bool, dtype: DType | None, **options: Any
+        self,
+        reductions: Sequence[Reduction],
+        *,
+        skipna: bool,
+        dtype: DType | None,
+        ddof: float = 0,
+        fill_value: Any = None,
     ) -> list[Array]:
-        """Return an array for each reduction. `summarise` has the options."""
+        """Return an array for each reduction. `summarise` explains the options."""
+        options: dict[str, Any] = {"skipna": skipna, "ddof": ddof, "fill_value": fill_value}
         if type(self.lengths) is int and self.lengths > _LONGEST:
-            return [self._reduce_long(r, dtype, skipna=skipna, **options) for r in reductions]
+            return [self._reduce_long(r, dtype, **options) for r in reductions]
         is_extreme = len(reductions) == 1 and reductions[0].is_extreme
         if adds_entries(reductions, skipna, dtype) or (is_extreme and not skipna):
             return [self._fold(r, r.result_dtype(self.values.dtype, dtype)) for r in reductions]
-        options |= {"skipna": skipna, "dtype": dtype, "zeros": self.zeros}
-        return summarise(reductions, self.values, self.groups, **options)
+        if not reductions:
+            return []
+        arguments = reductions, self.values, self.groups
+        if dtype is None and (found := try_moments(*arguments, self.lengths, ddof)):
+            self.counts, results = found
+            return results
+        return summarise(*arguments, dtype=dtype, zeros=self.zeros, **options)

@@ -20,7 +20,7 @@ from sparsekit._engine.reductions import (
     SUM,
     VAR,
 )
-from sparsekit._tensor.by_axis import Axes, keep_best, locate, nonzero_cells, reduce_axes
+from sparsekit._tensor.by_axis import Axes, count_nonzero_cells, keep_best, locate, reduce_axes
 from sparsekit._tensor.storage import Storage, Tensor
 
 documented = with_paragraphs(
@@ -124,7 +124,7 @@ def count_nonzero(
     >>> sk.SparseTensor([[0, 0], [0, 1]], [0, 5], (2, 2)).count_nonzero(axis=1)
     array([1, 0])
     """
-    return reduce_axes(nonzero_cells(self, skipna), SUM, axis, keepdims, sparse, False)
+    return count_nonzero_cells(self, axis, keepdims, sparse, skipna)
 
 
 @documented

@@ -16,7 +16,7 @@ from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import count, reduce
 from sparsekit._engine.reductions import SUM
 from sparsekit._kernels.access.index import Index
-from sparsekit._tensor.by_segment import _void_segments
+from sparsekit._tensor.by_segment import void_segments
 from sparsekit._tensor.lines import Lines
 from sparsekit._tensor.order import without_repeats
 from sparsekit._tensor.pattern import Pattern, replace_axes
@@ -73,7 +73,7 @@ class SparseReducer(Reducer):
             return lines.reduce(self.reductions, **options)
 
         names, fill = [r.name for r in self.reductions], self.options.get("fill_value")
-        limits = _void_segments(names, total.sizes, self.size, self.source, evaluate, fill)
+        limits = void_segments(names, total.sizes, self.size, self.source, evaluate, fill)
         sizes = total.sizes[total.segments.searchsorted(total.coords[self.axis])]
         tables = self.partials().finish(total.states, 1, sizes - total.n_entries)
         for table, limit in zip(tables, limits, strict=True):

@@ -83,6 +83,13 @@ def test_several_statistics_at_once():
         assert_matches(result, reference(name, dense_of(st), ids, 3, 0, False, 1)[0])
 
 
+@pytest.mark.parametrize("skipna", [False, True])
+def test_a_median_as_the_only_statistic(skipna):
+    st = sk.SparseTensor.from_dense([[1.0, 0], [2, 0], [9, 4]])
+    stats = sk.segment_stats(st, [0, 0, 0], stats=["median"], skipna=skipna)
+    assert_matches(stats["median"], [[2.0, 0]])
+
+
 def test_a_line_of_nothing_but_nan_is_nan_unless_filled():
     st = sk.SparseTensor.from_dense([[np.nan, 2], [np.nan, 0]])
     assert_array_equal(sk.segment_max(st, [0, 0], skipna=True).to_dense(), [[np.nan, 2]])

@@ -1,6 +1,7 @@
 """Reductions over axes, and `topk`, against dense NumPy in every storage form."""
 
 import math
+import statistics
 import warnings
 from fractions import Fraction
 
@@ -89,6 +90,22 @@ def test_a_variance_far_from_zero_does_not_cancel():
     dense = 1.7e9 + np.random.default_rng(1).normal(0, 1e-3, (500, 3))
     assert_allclose(from_dense(dense).var(0), dense.var(0), 1e-6)
     assert from_dense(np.full(1000, 0.1)).std() == 0
+    assert from_dense(2**60 + np.arange(8)).var() == 5.25
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 2e-7), ("f8", 2e-12), ("i8", 2e-12)])
+@pytest.mark.parametrize("offset", [0, 1e3, 1e4, 1e5, 1e7, 1e15])
+@pytest.mark.parametrize("n_zeros", [0, 1, 100])
+def test_variances_stay_accurate_however_full_and_far_from_zero(dtype, tolerance, offset, n_zeros):
+    dense = np.random.default_rng(3).normal(offset, 100, (2000, 2)).astype(dtype)
+    dense[:n_zeros] = 0
+    expected = [statistics.pvariance(map(Fraction, column.tolist())) for column in dense.T]
+    for variances in from_dense(dense).var(0), from_dense(dense.T).var(1):
+        assert_allclose(variances, np.array(expected, float), tolerance)
+
+
+def test_a_variance_whose_plain_squares_overflow():
+    assert_allclose(from_dense([2e154, 2.1e154, 2.2e154]).var(), 2e306 / 3)
 
 
 @pytest.mark.parametrize("ndim", [2, 20])

@@ -4,4 +4,5 @@ plain_complex = ['-DCYTHON_CCOMPLEX=0']
 kernels += {
   'products/factors': tiled + plain_complex,
   'products/matrices': tiled + plain_complex,
+  'products/powers': unrolled,
 }
