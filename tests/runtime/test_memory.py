@@ -170,7 +170,8 @@ def count_leaks(n_rounds):
 
 
 def test_a_hundred_thousand_calls_leak_nothing():
-    assert output_of(count_leaks, 700) == [
+    # glibc counts the blocks in a thread's cache as in use, and that cache fills slowly.
+    assert output_of(count_leaks, 700, GLIBC_TUNABLES="glibc.malloc.tcache_count=0") == [
         "leaked: []",
         "enough calls: True enough failures: True",
         "each leak is seen: True",
