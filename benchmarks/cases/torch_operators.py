@@ -119,8 +119,11 @@ def trained_matrix(rng, op, n, k, width):
     return race
 
 
-def recommender(rng, op, n, rows, width, bag, ids="zipf"):
-    """A step of SGD: pool each user's history, score an item, and update the table's rows."""
+def recommender(rng, op, n, rows, width, bag, ids="zipf", optimizer=False):
+    """A step of SGD: pool each user's history, score an item, and update the table's rows.
+
+    We update by a scatter, unless `optimizer` asks for ``torch.optim.SGD`` on both sides.
+    """
     n_users, rate = max(n // bag, 1), 0.5
     table = make_values(rng, (rows, width))
     history, users = make_ids(rng, n, rows, ids), make_ids(rng, n, n_users, "sorted")
@@ -140,14 +143,12 @@ def recommender(rng, op, n, rows, width, bag, ids="zipf"):
             * recipes.reference("sum", terms, slots, len(used))[np.searchsorted(used, watched)]
         )
 
-    def step(pool, torch, table, history, offsets, items, clicks):
+    def backward(pool, torch, table, history, offsets, items, clicks):
         weight = torch.nn.Parameter(table)
         scores = (pool(weight, history, offsets) * items).sum(1)
-        torch.nn.functional.binary_cross_entropy_with_logits(
-            scores, clicks, reduction="sum"
-        ).backward()
-        torch.optim.SGD([weight], lr=rate).step()
-        return table
+        loss = torch.nn.functional.binary_cross_entropy_with_logits(scores, clicks, reduction="sum")
+        loss.backward()
+        return weight
 
     def ours(sk, table, *tensors):
         torch, skt = importlib.import_module("torch"), _bridge()
@@ -156,16 +157,22 @@ def recommender(rng, op, n, rows, width, bag, ids="zipf"):
             bags = skt.Segments.from_offsets(offsets)
             return skt.sparse_segment_mean(weight, history, bags, sparse_grad=True)
 
-        return step(pool, torch, torch.from_numpy(table), *tensors)
+        weight = backward(pool, torch, torch.from_numpy(table), *tensors)
+        if optimizer:
+            torch.optim.SGD([weight], lr=rate).step()
+        else:
+            sk.scatter_nd_sub(table, weight.grad.indices().T, weight.grad.values().mul_(rate))
+        return table
 
-    def theirs(torch, *tensors):
+    def theirs(torch, table, *tensors):
         def pool(weight, history, offsets):
             return torch.nn.functional.embedding_bag(history, weight, offsets[:-1], sparse=True)
 
-        return step(pool, torch, *tensors)
+        torch.optim.SGD([backward(pool, torch, table, *tensors)], lr=rate).step()
+        return table
 
     def watch(table):
-        return table.numpy()[watched]
+        return np.asarray(table)[watched]
 
     race = Race(reference, nbytes(*args) + touched_bytes(table, history), True, tolerance=1e-3)
     race.add("sparsekit", ours, table, *map(_tensor, args), compared=watch)
@@ -252,7 +259,18 @@ CASES = [
     matrix_case("spmm", n=200 * K, k=20 * K, width=64),
     case("scatter_log_softmax", n=200 * K, k=20 * K, width=8, full=True),
     case("segment_sum_csr", n=4 * M, k=200 * K, full=True),
+    step_case("recommender_step", n=400 * K, rows=2 * M, width=32, bag=50, optimizer=True),
     step_case(
-        "recommender_step", n=200 * K, rows=2 * M, width=64, bag=25, ids="uniform", full=True
+        "recommender_step", n=100 * K, rows=2 * M, width=32, bag=25, ids="uniform", full=True
+    ),
+    step_case(
+        "recommender_step",
+        n=100 * K,
+        rows=2 * M,
+        width=32,
+        bag=25,
+        ids="uniform",
+        optimizer=True,
+        full=True,
     ),
 ]
