@@ -244,7 +244,7 @@ step_case = cases_of("torch", recommender, needs="torch")
 
 CASES = [
     job_step("recommender_step", n=400 * K, rows=2 * M, width=32, bag=50),
-    job_forces("training_on_forces", n=200 * K, degree=30, width=64),
+    job_forces("training_on_forces", n=150 * K, degree=30, width=64),
     case("scatter_sum", n=2 * M, k=100 * K),
     case("scatter_sum", n=200 * K, k=20 * K, width=32, backward=True),
     case("scatter_mean", n=200 * K, k=20 * K, width=32, index="expanded"),

@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsekit._core.arguments import as_indices, drops
 from sparsekit._core.dtypes import INT64
-from sparsekit._core.typing import Array, Shape
+from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._engine import indexes, moving
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.move import compressing
@@ -17,19 +17,19 @@ from sparsekit._segment.ids import read_ids
 from sparsekit._segment.segments import Segments
 
 
-def _flattened(index: Index, shape: Shape) -> Array:
-    return indexes.flatten(index, scratch.empty((len(index),), INT64)).reshape(shape)
+def _flattened(index: Index, shape: Shape, dtype: DType = INT64) -> Array:
+    return indexes.flatten(index, scratch.empty((len(index),), dtype)).reshape(shape)
 
 
 def checked_ids(
-    segment_ids: Any, num_segments: Any, *, name: str, has_mode: bool, mode: str
+    segment_ids: Any, num_segments: Any, *, name: str, has_mode: bool, dtype: DType, mode: str
 ) -> Array:
-    """Return an int64 copy of the ids, with -1 for those that are dropped."""
+    """Return a copy of the ids, with -1 for those that are dropped."""
     groups, shape = read_ids(segment_ids, num_segments, mode, name)
     if has_mode:
-        return _flattened(groups.index, shape)
+        return _flattened(groups.index, shape, dtype)
     ids = as_indices(segment_ids, name)
-    return _flattened(indexes.id_index(ids, groups.size, name, drops(mode), False), shape)
+    return _flattened(indexes.id_index(ids, groups.size, name, drops(mode), False), shape, dtype)
 
 
 def cell_ids(indices: Array, shape: Any, *, batch_dims: int, mode: str) -> Array:

@@ -76,12 +76,16 @@ class Lines:
         covered, (_, size, mode) = self.shape[: self._end], self._given
         before, after = covered[: self.dim], covered[self.dim + 1 :]
         n_planes, width = math.prod(before), math.prod(after)
-        ids = Ids(index.reshape(index.shape[: self._end]), size, mode).checked("index", False)
+        n_cells = n_planes * size * width
+        dtype = torch.int32 if is_eager() and n_cells < 2**31 else torch.int64
+        given = Ids(index.reshape(index.shape[: self._end]).expand(covered), size, mode)
+        ids = given.checked("index", False, dtype)
+        is_dropped = ids < 0 if mode == "drop" else None
         starts = TORCH.positions((*before, 1, *(1,) * len(after))) * (size * width)
-        cells = torch.add(starts + TORCH.positions(after), ids, alpha=width).expand(covered)
-        if mode == "drop":
-            cells = torch.where(ids < 0, -1, cells)
-        return Ids(cells, n_planes * size * width, mode)
+        cells = ids.mul_(width).add_((starts + TORCH.positions(after)).to(dtype))
+        return Ids(
+            cells if is_dropped is None else cells.masked_fill_(is_dropped, -1), n_cells, mode
+        )
 
     def call(self, operation: Operation, data: Tensor, **options: Any) -> Any:
         ids, size, mode = self._ids

@@ -32,8 +32,8 @@ class Ids(NamedTuple):
     size: Any
     mode: str
 
-    def checked(self, name: str, has_mode: bool = True) -> Tensor:
-        return CHECKED_IDS.call(self.tensor, self.size, name, has_mode, self.mode)
+    def checked(self, name: str, has_mode: bool = True, dtype: Any = torch.int64) -> Tensor:
+        return CHECKED_IDS.call(self.tensor, self.size, name, has_mode, dtype, self.mode)
 
 
 def ids_of(groups: Groups, shape: Shape | None = None) -> Ids:
