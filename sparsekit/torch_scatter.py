@@ -273,7 +273,7 @@ def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor
     if out is not None and out.ndim == src.ndim:
         length = out.shape[dim]
     else:
-        length = as_size(indptr.flatten()[-1].clamp(min=0), "indptr") if src.numel() else 0
+        length = as_size(indptr.flatten()[-1].clamp(min=0), "indptr") if indptr.numel() else 0
     shape = (*src.shape[:dim], length, *src.shape[dim + 1 :])
     _check_out(out, shape, src)
     lines = Lines.of_indptr(shape, indptr)

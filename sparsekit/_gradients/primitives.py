@@ -18,7 +18,7 @@ from sparsekit._engine.reducing import reduce
 from sparsekit._engine.reductions import BY_NAME, SUM
 from sparsekit._engine.statistics import compact
 from sparsekit._kernels.runtime import scratch
-from sparsekit._segment.embedding import clipped
+from sparsekit._segment.embedding import clipped, read_max_norm
 from sparsekit._segment.ids import read_ids
 from sparsekit._segment.pairs import Pairs, read_pairs
 from sparsekit._segment.ranking import as_levels
@@ -178,7 +178,7 @@ def segment_first_extremes(
 
 def clip_rows(data: Array, *, max_norm: float) -> Array:
     """Scale down the rows whose Euclidean norm exceeds `max_norm`."""
-    return clipped(moving.copy(data), max_norm)
+    return clipped(moving.copy(data), read_max_norm(max_norm))
 
 
 def distinct_ids(segment_ids: Any, num_segments: Any, *, mode: str) -> tuple[Array, Array]:

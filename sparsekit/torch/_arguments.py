@@ -55,6 +55,10 @@ def _unless(kind: type, read: Callable[[Any, str], Any]) -> Callable[[Any, str],
 as_int = _unless(int, as_integer)
 
 
+def as_float(value: Any, name: str) -> float:
+    return float(value) if type(value) in (int, float) else as_real_number(value, name)
+
+
 def as_dim(value: Any, ndim: int) -> int:
     dim = as_int(value, "dim")
     return dim % ndim if -ndim <= dim < ndim else as_axis(dim, ndim, "dim")
@@ -64,7 +68,7 @@ def shared(array: Array) -> Tensor:
     """Return a tensor on the memory of an array that never changes."""
     if not torch.compiler.is_dynamo_compiling():
         return to_tensor(array)
-    if torch.compiler.is_exporting():  # it would lose the values
+    if torch.compiler._is_exporting_flag:  # PyTorch 2.9 traces is_exporting() as always True
         raise RuntimeError("a strict export cannot hold NumPy's arrays; pass strict=False")
     return torch.from_numpy(array)
 
@@ -128,9 +132,7 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
     "weights": lambda value, name: None if value is None else as_tensor(value, name),
     "fill_value": _as_scalar,
     "dtype": as_torch_dtype,
-    "ddof": lambda value, name: (
-        float(value) if type(value) in (int, float) else as_real_number(value, name)
-    ),
+    "ddof": as_float,
     **dict.fromkeys(["axis", "k", "batch_dims"], as_int),
     **dict.fromkeys(["mode", "method"], _as_string),
     **dict.fromkeys(["skipna", "largest", "sparse_grad"], _unless(bool, as_flag)),

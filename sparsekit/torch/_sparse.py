@@ -12,10 +12,9 @@ import sparsekit as sk
 from sparsekit._core.arguments import check_choice, drops
 from sparsekit._engine.reductions import BY_NAME
 from sparsekit._gradients import bag_rules
-from sparsekit._segment.embedding import read_max_norm
 from sparsekit._tensor import scipy_interop
 from sparsekit._tensor.order import without_repeats
-from sparsekit.torch._arguments import as_int, as_tensor, check, shared
+from sparsekit.torch._arguments import as_float, as_int, as_tensor, check, shared
 from sparsekit.torch._dense import standing_for
 from sparsekit.torch._operators import CLIP_ROWS, COUNT, PAIR_DOTS
 from sparsekit.torch._registration import TORCH, within_thread_limit
@@ -256,7 +255,10 @@ def embedding_lookup_sparse(
     if max_norm is not None:
         own = TORCH.positions(rows.shape)
         read = TORCH.run(sk.sparse_segment_sum, table, rows, own, rows.shape[0], **options)
-        table, rows = CLIP_ROWS.call(read, read_max_norm(max_norm)), torch.where(rows < 0, -1, own)
+        table, rows = (
+            CLIP_ROWS.call(read, as_float(max_norm, "max_norm")),
+            torch.where(rows < 0, -1, own),
+        )
         options = {"mode": mode}
     if combiner == "max":
         options["fill_value"] = 0

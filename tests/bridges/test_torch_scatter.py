@@ -198,6 +198,8 @@ def test_the_documented_differences():
     assert ours.scatter_softmax(torch.full((3,), -inf), index).tolist() == [0, 0, 0]
     values, positions = ours.segment_max_csr(torch.tensor([1, nan]), torch.tensor([0, 1, 2]))
     assert (values.tolist(), positions.tolist()) == ([1, 0], [0, 2])
+    assert ours.scatter_sum(torch.ones(3, 0), index, 0).shape == (2, 0)
+    assert ours.gather_csr(torch.ones(2, 0), torch.tensor([0, 1, 3])).shape == (3, 0)
     assert ours.segment_sum_coo(src, 2 - index, torch.arange(3.0)).tolist() == [0, 4, 5]
 
 

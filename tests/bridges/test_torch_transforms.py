@@ -145,7 +145,8 @@ def assert_compiles(function, *calls, backend="aot_eager", **options):
 
 @captures_dynamic_shapes
 def test_every_function_compiles():
-    names = [name for name in CALLS if " " not in name or "softmax" in name or "Segments" in name]
+    options = ("softmax", "Segments", "embedding", "mean", "quantile", "_nd", "ddof", "streamed")
+    names = [name for name in CALLS if " " not in name or any(word in name for word in options)]
 
     def everything(x, ids, rows):
         return [CALLS[name](skt, x, ids, rows) for name in names]
@@ -223,6 +224,7 @@ def graph(n_nodes, n_edges):
     ("network", "backend"),
     [(Convolution, "aot_eager"), (Attention, "aot_eager"), (Attention, "inductor")],
 )
+@torch._functorch.config.patch(enable_autograd_cache=False)  # it would not see a changed rule
 def test_a_compiled_network_trains_on_another_graph(network, backend):
     model = network()
     calls = [(model.mix, *graph(*sizes)) for sizes in [(7, 20), (11, 31)]]
