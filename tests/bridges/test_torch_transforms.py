@@ -2,6 +2,8 @@
 
 import importlib
 import io
+import os
+import shutil
 
 import numpy as np
 import pytest
@@ -226,6 +228,8 @@ def graph(n_nodes, n_edges):
 )
 @torch._functorch.config.patch(enable_autograd_cache=False)  # it would not see a changed rule
 def test_a_compiled_network_trains_on_another_graph(network, backend):
+    if backend == "inductor" and not shutil.which("cl" if os.name == "nt" else "c++"):
+        pytest.skip("Inductor needs a C++ compiler")
     model = network()
     calls = [(model.mix, *graph(*sizes)) for sizes in [(7, 20), (11, 31)]]
     assert_compiles(lambda _, *given: [model(*given)], *calls, backend=backend, dynamic=True)
