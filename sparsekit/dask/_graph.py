@@ -20,8 +20,6 @@ from sparsekit._engine.groups import Groups
 from sparsekit.dask._operands import Operand, common_chunks, cut
 from sparsekit.dask._reducer import Reducer
 
-_SEGMENTS = -1  # the label of the result's first new axis; the data's axes have their numbers
-
 
 def reduce(
     reducer: Reducer,
@@ -33,16 +31,16 @@ def reduce(
 
     `values` are the data and any weights. `group` makes flat groups from a chunk of each of `ids`.
     """
-    chunks = dict(enumerate(common_chunks(reducer.shape, [*values, *ids])))
+    name = "-".join(["segment", *[reduction.name for reduction in reducer.reductions]])
+    common = common_chunks(reducer.shape, [*values, *ids])
     arguments = []
     for operand in *values, *ids:
-        uncut = range(len(chunks), len(chunks) + operand.array.ndim - len(operand.axes))
-        arguments += [cut(operand, tuple(chunks.values())), (*operand.axes, *uncut)]
-    name = "-".join(["segment", *[reduction.name for reduction in reducer.reductions]])
+        uncut = range(len(common), len(common) + operand.array.ndim - len(operand.axes))
+        arguments += [cut(operand, common), (*operand.axes, *uncut)]
     start = functools.partial(_start, reducer, group, len(values))
-    partials = _for_each_chunk(start, f"{name}-start", chunks, arguments)
+    partials = _for_each_chunk(start, f"{name}-start", dict(enumerate(common)), arguments)
 
-    others = {axis: cuts for axis, cuts in chunks.items() if axis not in reducer.covered}
+    others = {axis: cuts for axis, cuts in enumerate(common) if axis not in reducer.covered}
     total = da.reduction(
         partials,
         _unchanged,
@@ -54,16 +52,21 @@ def reduce(
         meta=np.empty((0,) * len(others), object),
     )
 
-    new = [reducer.cuts(list(map(max, others.values()))), *[(n,) for n in reducer.cells[1:]]]
-    layout = list(others.items())
-    layout[reducer.axis : reducer.axis] = [(_SEGMENTS - at, cuts) for at, cuts in enumerate(new)]
-    chunks, labels = dict(layout), tuple(dict(layout))
-
+    chunks = _result_chunks(reducer, others)
     results = _for_each_chunk(reducer.finish, f"{name}-finish", chunks, [total, tuple(others)])
+    labels = tuple(chunks)
     return [
         da.blockwise(operator.itemgetter(number), labels, results, labels, token=name, meta=meta)
-        for number, meta in enumerate(reducer.metas(len(chunks)))
+        for number, meta in enumerate(reducer.metas(len(labels)))
     ]
+
+
+def _result_chunks(reducer: Reducer, others: dict[int, Shape]) -> dict[int, Shape]:
+    """Put the new axes among the others. Their labels are negative, to differ from the data's."""
+    new = [reducer.cuts(list(map(max, others.values()))), *[(n,) for n in reducer.cells[1:]]]
+    axes = list(others.items())
+    axes[reducer.axis : reducer.axis] = [(-1 - number, cuts) for number, cuts in enumerate(new)]
+    return dict(axes)
 
 
 def _for_each_chunk(

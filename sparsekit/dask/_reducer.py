@@ -9,13 +9,13 @@ import numpy as np
 from dask.array.core import normalize_chunks
 
 from sparsekit._core.arguments import as_array
-from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.partials import Partials
 from sparsekit._engine.reductions import Reduction
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.reduce.summary import Readout
+from sparsekit._kernels.runtime import scratch
 
 
 class Partial(NamedTuple):
@@ -93,7 +93,7 @@ class Reducer:
         partials, blocks = self.partials(), []
         tables = partials.finish([state[rows] for state in total.states], before * after)
         for table, empty in zip(tables, partials.empties, strict=True):
-            block = allocate((before, stop - start, after), table.dtype)
+            block = scratch.empty((before, stop - start, after), table.dtype)
             block[...] = empty
             block.swapaxes(0, 1)[total.segments[rows] - start] = table.reshape(
                 len(table), before, after
