@@ -1,12 +1,15 @@
 """The PyTorch operators, and the stand-in for torch_scatter."""
 
 import importlib
+import os
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+import scipy.io
 
 from ..case import K, M, Race, cases_of
-from ..inputs import make_ids, make_values, nbytes, rows_of, touched_bytes, widen
+from ..inputs import MissingDataError, make_ids, make_values, nbytes, rows_of, touched_bytes, widen
 from . import recipes
 
 
@@ -180,13 +183,27 @@ def recommender(rng, op, n, rows, width, bag, ids="zipf", optimizer=False):
     return race
 
 
+def _plain_convolution(torch, x, weights, sources, targets):
+    messages = x.index_select(0, sources) * weights[:, None]
+    return torch.zeros_like(x).scatter_add_(0, targets[:, None].expand_as(messages), messages)
+
+
+def _fused_convolution(torch, x, weights, sources, targets):
+    return _bridge().sparse_segment_sum(x, sources, targets, len(x), weights=weights)
+
+
+def _in_float64(plain, arrays):
+    torch = importlib.import_module("torch")
+    return plain(torch, *[torch.from_numpy(widen(array)) for array in arrays])
+
+
 def _force_step(torch, expand, convolve, mixers, features, places, forces, sources, targets):
     """Return the loss of an interatomic potential's forces, and its gradients for the layers."""
     mixers, places = mixers.detach().requires_grad_(), places.detach().requires_grad_()
     distances = (expand(places, sources) - expand(places, targets)).square().sum(1)
     for number, mixer in enumerate(mixers, 1):
         filters = torch.exp(-number * distances)
-        features = torch.tanh(convolve(features @ mixer, filters, sources, targets))
+        features = torch.tanh(convolve(torch, features @ mixer, filters, sources, targets))
     (slopes,) = torch.autograd.grad(features.sum(), places, create_graph=True)
     loss = (slopes + forces).square().mean()
     return loss, *torch.autograd.grad(loss, mixers)
@@ -204,33 +221,46 @@ def forces(rng, op, n, degree, width):
     )
 
     def plain(torch, *tensors):
-        def expand(values, ids):
-            return values.index_select(0, ids)
-
-        def convolve(values, filters, sources, targets):
-            messages = expand(values, sources) * filters[:, None]
-            return torch.zeros_like(values).scatter_add_(
-                0, targets[:, None].expand_as(messages), messages
-            )
-
-        return _force_step(torch, expand, convolve, *tensors)
+        return _force_step(
+            torch, lambda x, ids: x.index_select(0, ids), _plain_convolution, *tensors
+        )
 
     def ours(sk, *tensors):
-        skt = _bridge()
-
-        def convolve(values, filters, sources, targets):
-            return skt.sparse_segment_sum(values, sources, targets, weights=filters)
-
+        torch, skt = importlib.import_module("torch"), _bridge()
         edges = [skt.Segments(ids, k) for ids in tensors[-2:]]
-        torch = importlib.import_module("torch")
-        return _force_step(torch, skt.segment_expand, convolve, *tensors[:-2], *edges)
-
-    def reference():
-        torch = importlib.import_module("torch")
-        return plain(torch, *map(torch.from_numpy, [*map(widen, floats), sources, targets]))
+        return _force_step(torch, skt.segment_expand, _fused_convolution, *tensors[:-2], *edges)
 
     args = *floats, sources, targets
-    race = Race(reference, nbytes(*args), tolerance=1e-3)
+    race = Race(partial(_in_float64, plain, args), nbytes(*args), tolerance=1e-3)
+    race.add("sparsekit", ours, *map(_tensor, args))
+    race.add("torch index_select, scatter_add_", plain, *args)
+    return race
+
+
+def cora_step(rng, op):
+    """The loss and gradients of a two-layer graph convolution on the Cora citations."""
+    folder = Path(os.environ.get("SPARSEKIT_DATA", ""), "cora")
+    if not folder.is_dir():
+        raise MissingDataError("needs cora/ in the folder named by SPARSEKIT_DATA")
+    words = scipy.io.mmread(folder / "features.mtx.gz", spmatrix=False).toarray().astype("f4")
+    sources, targets = np.loadtxt(folder / "edges.txt", int).T.copy()
+    labels = np.loadtxt(folder / "labels.txt", int, usecols=0)
+    layers = [make_values(rng, shape) - 1 for shape in [(words.shape[1], 16), (16, 7)]]
+    floats = *layers, words, np.float32(1 / np.bincount(targets)[targets])
+
+    def step(convolve, torch, first, second, words, weights, sources, targets, labels):
+        first, second = first.detach().requires_grad_(), second.detach().requires_grad_()
+        hidden = convolve(torch, words @ first, weights, sources, targets).relu()
+        logits = convolve(torch, hidden @ second, weights, sources, targets)
+        loss = torch.nn.functional.cross_entropy(logits, labels)
+        return loss, *torch.autograd.grad(loss, (first, second))
+
+    def ours(sk, *tensors):
+        return step(_fused_convolution, importlib.import_module("torch"), *tensors)
+
+    args = *floats, sources, targets, labels
+    plain = partial(step, _plain_convolution)
+    race = Race(partial(_in_float64, plain, args), nbytes(*args), tolerance=1e-3)
     race.add("sparsekit", ours, *map(_tensor, args))
     race.add("torch index_select, scatter_add_", plain, *args)
     return race
@@ -256,6 +286,7 @@ CASES = [
     case("scatter_max", n=100 * K, k=5 * K, width=16, index="2-D"),
     case("segment_mean_coo", n=200 * K, k=20 * K, width=32),
     case("segment_max_csr", n=200 * K, k=20 * K, width=32),
+    cases_of("torch", cora_step, needs="torch")("cora_step"),
     matrix_case("spmm", n=200 * K, k=20 * K, width=64),
     case("scatter_log_softmax", n=200 * K, k=20 * K, width=8, full=True),
     case("segment_sum_csr", n=4 * M, k=200 * K, full=True),
