@@ -65,7 +65,7 @@ class _Plan:
 
 def _read_axes(tensor: Storage, axis: Axes, reduction: Reduction, explicit: bool) -> list[int]:
     axes = sorted(range(tensor.ndim) if axis is None else as_axes(axis, tensor.ndim))
-    needs_cells = reduction.readout in (Readout.EXTREME, Readout.POSITION) and not explicit
+    needs_cells = (reduction.is_extreme or reduction.readout == Readout.POSITION) and not explicit
     if needs_cells and 0 in [tensor.shape[a] for a in axes]:
         raise ValueError(
             f"the {reduction.name} over an axis of length 0 does not exist, in shape {tensor.shape}"

@@ -38,7 +38,7 @@ def adds_entries(reductions: Sequence[Reduction], skipna: bool, dtype: DType | N
 def suits_zeros(reduction: Reduction) -> bool:
     """Tell whether lines of nothing but zeros give zero, so that a sparse result is possible."""
     sums = (State.TOTAL, State.MOMENTS, State.TRUTHS, State.PRODUCT)
-    return reduction.state in sums or reduction.readout == Readout.EXTREME
+    return reduction.state in sums or reduction.is_extreme
 
 
 class Lines:
@@ -69,7 +69,7 @@ class Lines:
             with np.errstate(all="ignore"):
                 return rounded(np.divide(sums, np.maximum(self.lengths, 1), out=sums), dtype)
         out = reduce(reduction, self.values, self.groups, dtype)
-        if reduction.fold != Fold.SUM:
+        if reduction.is_extreme:
             is_beaten = out > 0 if reduction.fold == Fold.MIN else out < 0
             if is_beaten.any():
                 np.putmask(out, is_beaten & (self.counts < self.lengths), dtype.type(0))
