@@ -1,5 +1,7 @@
 """Sum many arrays or sparse tensors."""
 
+from __future__ import annotations
+
 import functools
 import itertools
 from collections.abc import Iterable, Sequence
@@ -8,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sparsekit._accumulate.totals import DenseTotal, RowsTotal, clean, sum_arrays
+from sparsekit._accumulate.dense import DenseTotal, clean, sum_arrays
+from sparsekit._accumulate.totals import RowsTotal
 from sparsekit._core.arguments import (
     as_array,
     as_dtype,
@@ -110,6 +113,9 @@ def accumulate_n(
     array([10, 10])
     """
     is_listed = isinstance(inputs, (list, tuple))
+    out = sum_arrays(inputs) if is_listed else None  # type: ignore[arg-type]
+    if out is not None and shape is None and tensor_dtype is None:
+        return out
     if not is_listed:
         _check_iterable(inputs)
     iterator = iter(inputs)
@@ -128,7 +134,7 @@ def accumulate_n(
         )
 
     listed = (first, *iterator) if is_listed and type(first) is np.ndarray else ()
-    if listed and (out := sum_arrays(listed, dtype)) is not None:
+    if out is not None:
         return out
     read = functools.partial(_read_alike, type(first), first.shape, dtype)
     rest = listed[1:] or iterator
@@ -137,11 +143,11 @@ def accumulate_n(
         return _sum_tensors(itertools.chain([first], others), dtype, streams=not is_listed)
     if listed and len(listed) * first.nbytes <= _MAX_COPIED_BYTES:
         checked = [read(item, number) for number, item in enumerate(listed)]
-        return sum_arrays(tuple([clean(item, dtype) for item in checked]), dtype)
+        return sum_arrays([clean(item, dtype) for item in checked])
     total: Any = (RowsTotal if isinstance(first, IndexedSlices) else DenseTotal)(first.shape, dtype)
     total.add(first)
     del first, given
     for given in rest:
         total.add(read(given, total.count))
         del given  # so that the next one can have its memory
-    return total.result("sum")
+    return total.result()

@@ -1,16 +1,20 @@
 """Accumulators through which threads pool gradients."""
 
+from __future__ import annotations
+
 import abc
 import collections
 import math
 import numbers
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from sparsekit._accumulate.totals import DenseTotal, RowsTotal
+from sparsekit._accumulate.dense import DenseTotal
+from sparsekit._accumulate.totals import Divisor, RowsTotal
 from sparsekit._core.arguments import (
     as_array,
     as_dtype,
@@ -18,13 +22,13 @@ from sparsekit._core.arguments import (
     as_partial_shape,
     check_choice,
     check_partial_shape,
-    check_shape,
 )
 from sparsekit._core.docstrings import with_paragraphs
-from sparsekit._core.dtypes import REAL, family, native
+from sparsekit._core.dtypes import REAL, family, native, rounded
 from sparsekit._core.typing import Array, Shape
-from sparsekit._engine.statistics import rounded
 from sparsekit._segment.slices import IndexedSlices
+
+_SLICE = 0.1  # seconds
 
 Given = TypeVar("Given")
 Taken = TypeVar("Taken")
@@ -71,9 +75,11 @@ class _Accumulator(abc.ABC, Generic[Given, Taken]):
             raise TypeError(f"dtype is {self._dtype}; expected float16, float32 or float64")
         self._shape = as_partial_shape(shape, "shape")
         is_text = isinstance(reduction_type, str)
-        self._reduction = reduction_type.lower() if is_text else reduction_type
-        check_choice(self._reduction, self._reductions, "reduction_type")
-        self._changed = threading.Condition()
+        name = reduction_type.lower() if is_text else reduction_type
+        check_choice(name, self._reductions, "reduction_type")
+        self._divides = Divisor(name)
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._takers: collections.deque[object] = collections.deque()
         self._total: Any = None
         self._step = 0
@@ -119,15 +125,15 @@ class _Accumulator(abc.ABC, Generic[Given, Taken]):
         """
         step = None if local_step is None else as_integer(local_step, "local_step")
         gradient = self._read(grad)
-        check_partial_shape(gradient.shape, self._shape, "grad")
-        with self._changed:
+        if self._shape is not None and gradient.shape != self._shape:
+            check_partial_shape(gradient.shape, self._shape, "grad")
+        with self._lock:
             if self._is_closed:
                 raise AccumulatorClosed("the accumulator is closed, and takes no more gradients")
             if step is not None and step < self._step:
                 return False
-            if not self._held():
+            if self._total is None or not self._total.count:
                 self._total = self._new_total(gradient.shape)
-            check_shape(gradient, self._total.shape, "grad", "like the others of this round")
             if self._takers:  # first, so that Ctrl-C cannot come between the two
                 self._changed.notify_all()
             self._total.add(gradient)
@@ -161,7 +167,7 @@ class _Accumulator(abc.ABC, Generic[Given, Taken]):
                 raise TypeError(f"timeout is {timeout!r}; expected seconds or None")
             if timeout < 0 or math.isnan(timeout):
                 raise ValueError(f"timeout is {timeout}; expected at least 0 seconds")
-            timeout = min(float(timeout), threading.TIMEOUT_MAX)
+            timeout = min(timeout, threading.TIMEOUT_MAX)
         ticket = object()
 
         def is_my_turn() -> bool:
@@ -170,19 +176,27 @@ class _Accumulator(abc.ABC, Generic[Given, Taken]):
         with self._changed:
             try:
                 self._takers.append(ticket)
-                is_served = self._changed.wait_for(is_my_turn, timeout)
+                is_served = self._wait(is_my_turn, timeout)
                 progress = f"{self._held()} of {needed} gradients"
                 if not is_served:
                     raise TimeoutError(f"not served within {timeout} s, with {progress} held")
                 if self._held() < needed:
                     raise AccumulatorClosed(f"the accumulator was closed with {progress}")
-                result: Taken = self._total.result(self._reduction)
+                result: Taken = self._total.result(self._divides)
             finally:
                 self._takers.remove(ticket)
                 self._changed.notify_all()
             self._total = None
             self._step += 1
             return result
+
+    def _wait(self, is_done: Callable[[], bool], timeout: float | None) -> bool:
+        """Wait in slices, since on Windows Ctrl-C cannot interrupt a lock."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while not self._changed.wait_for(is_done, min(_SLICE, deadline - time.monotonic())):
+            if time.monotonic() >= deadline:
+                return False
+        return True
 
     def num_accumulated(self) -> int:
         """Return the number of gradients held."""
@@ -235,7 +249,8 @@ class ConditionalAccumulator(_Accumulator[ArrayLike, Array]):
     """
 
     def _read(self, grad: ArrayLike) -> Array:
-        return self._cast(as_array(grad, "grad"))
+        array = as_array(grad, "grad")
+        return array if array.dtype is self._dtype else self._cast(array)
 
     def _new_total(self, shape: Shape) -> DenseTotal:
         return DenseTotal(shape, self._dtype)
@@ -274,4 +289,4 @@ class SparseConditionalAccumulator(_Accumulator[IndexedSlices, IndexedSlices]):
         return IndexedSlices._trusted(self._cast(grad.values), grad.indices, grad.shape)
 
     def _new_total(self, shape: Shape) -> RowsTotal:
-        return RowsTotal(shape, self._dtype, counts_rows=self._reduction == "row_mean")
+        return RowsTotal(shape, self._dtype, counts_rows=self._divides is Divisor.HOLDERS)

@@ -16,7 +16,6 @@ from sparsekit._core.dtypes import (
     work_dtype,
 )
 from sparsekit._core.errors import raise_bad_index
-from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType
 from sparsekit._engine import layout, moving, plan
 from sparsekit._engine.groups import Groups
@@ -26,6 +25,7 @@ from sparsekit._kernels.access.terms import Terms
 from sparsekit._kernels.maps import entrywise
 from sparsekit._kernels.maps import running as running_kernel
 from sparsekit._kernels.maps.running import Running
+from sparsekit._kernels.runtime import scratch
 from sparsekit._kernels.runtime.pool import BAD_INDEX, DECLINED
 
 
@@ -43,7 +43,7 @@ def transform(
     `out` is a table to write, which may be `data`, or the dtype of a new one.
     """
     if isinstance(out, np.dtype):
-        out = allocate(layout.with_rows(data, groups.length), out)
+        out = scratch.empty(layout.with_rows(data, groups.length), out)
     if not references.size:
         groups.check()
         out[...] = 0
@@ -59,7 +59,7 @@ def transform(
 
 def exp(data: Array, dtype: DType) -> Array:
     """Return the exponential of values of at most 40, as float32 or float64."""
-    out = target = allocate(data.shape, dtype)
+    out = target = scratch.empty(data.shape, dtype)
     if data.ndim == 3:
         data, target = layout.along_memory(data, out)  # type: ignore[assignment]
     entrywise.evaluate(Terms(data, dtype, None, None, "exp"), None, target)
@@ -77,7 +77,7 @@ def spread(table: Array, groups: Groups) -> Array:
 
 def weigh(data: Array, weights: Array | None, dtype: DType, rows: Index | None = None) -> Array:
     """Return `data[rows]` times real weights, which have a column per head."""
-    out = allocate(data.shape if rows is None else layout.with_rows(data, len(rows)), dtype)
+    out = scratch.empty(data.shape if rows is None else layout.with_rows(data, len(rows)), dtype)
     if out.size:
         terms = Terms(layout.as_real(data), work_dtype(data.dtype, dtype), rows, weights)
         if entrywise.evaluate(terms, None, layout.as_real(out)) & BAD_INDEX:
@@ -108,7 +108,7 @@ def _run(op: Running, data: Array, groups: Groups, out: Array, skipna: bool = Fa
 
 def products_before(data: Array, groups: Groups, dtype: DType) -> Array:
     """Return for each entry the product of those before it in its segment."""
-    return _run(Running.PRODUCT_BEFORE, data, groups, allocate(data.shape, dtype))
+    return _run(Running.PRODUCT_BEFORE, data, groups, scratch.empty(data.shape, dtype))
 
 
 def running(
@@ -125,7 +125,9 @@ def running(
     if dtype.kind == "c":
         op = Running.COMPLEX_PRODUCT if op == Running.PRODUCT else op
         data = missing_in_both_parts(data) if skipna else data
-    out = _run(op, data, groups, allocate(data.shape, dtype), skipna and dtype.kind not in "biu")
+    out = _run(
+        op, data, groups, scratch.empty(data.shape, dtype), skipna and dtype.kind not in "biu"
+    )
     if is_date(dtype) and not skipna:  # NaT is the lowest int64, so it stays in a running minimum
         lowest = running(MIN, data.view(INT64.newbyteorder(data.dtype.byteorder)), groups, INT64)
         np.copyto(out, missing_value(dtype), where=np.isnat(lowest.view(dtype)))
@@ -154,7 +156,7 @@ def dot_rows(
                 with np.errstate(all="ignore"):
                     part += -dots if a_power and b_power else dots
         return out
-    out = allocate((len(left_rows), n_heads), wide_dtype(dtype))
+    out = scratch.empty((len(left_rows), n_heads), wide_dtype(dtype))
     work = work_dtype(dtype, dtype)
     if out.size and entrywise.dot_products(
         Terms(left, work, left_rows), Terms(right, work, right_rows), out

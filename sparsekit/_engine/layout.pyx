@@ -6,11 +6,12 @@ from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 import numpy as np
 
 from sparsekit._engine cimport plan
+from sparsekit._kernels.access.items cimport PyDataType_REFCHK
 from sparsekit._kernels.move.copying cimport clear
 from sparsekit._kernels.runtime.scratch cimport new_array
 
 from sparsekit._core.dtypes import part_dtype
-from sparsekit._core.memory import allocate
+from sparsekit._kernels.runtime import scratch
 
 cnp.import_array()
 
@@ -43,7 +44,7 @@ cdef cnp.ndarray empty(tuple shape, cnp.dtype dtype):
     cdef intp lengths[MAX_AXES]
     cdef int axis
     if len(shape) > MAX_AXES:
-        return allocate(shape, dtype)  # words the refusal
+        return scratch.empty(shape, dtype)  # words the refusal
     for axis in range(len(shape)):
         lengths[axis] = shape[axis]
     return new_array(len(shape), lengths, dtype)
@@ -54,13 +55,23 @@ cpdef cnp.ndarray filled(tuple shape, cnp.ndarray value):
     cdef cnp.ndarray out = empty(shape, value.descr)
     cdef intp i
     for i in range(cnp.PyArray_ITEMSIZE(value)):
-        if cnp.PyArray_BYTES(value)[i]:
+        if cnp.PyArray_BYTES(value)[i] or PyDataType_REFCHK(value.descr):
             out[...] = value
             return out
     if plan.are_zeros_lazy(cnp.PyArray_NBYTES(out)):
         out = None
-        return allocate(shape, value.descr, np.zeros)
+        return scratch.zeros(shape, value.descr)
     clear(out)
+    return out
+
+
+cdef cnp.ndarray repeated(cnp.ndarray value, intp length):
+    """Return a read-only vector of one native number, which takes no memory."""
+    cdef cnp.npy_intp n = length, stride = 0
+    cdef cnp.ndarray out = cnp.PyArray_New(
+        np.ndarray, 1, &n, cnp.PyArray_TYPE(value), &stride, cnp.PyArray_DATA(value), 0, 0, None
+    )
+    cnp.set_array_base(out, value)
     return out
 
 

@@ -5,7 +5,7 @@ foreach path : [
   '_engine/plan.pyx', '_engine/reducing.pyx', '_engine/scattering.pyx',
   '_tensor/pattern.pyx',
   '_segment/dense.pyx', '_segment/ids.pyx', '_segment/pairs.pyx',
-  '_scatter/arguments.pyx',
+  '_accumulate/dense.pyx', '_scatter/arguments.pyx',
 ]
   c_file = fs.replace_suffix(path, '').underscorify() + '.c'
   source = custom_target(

@@ -15,11 +15,11 @@ from sparsekit._kernels.runtime.common cimport intp
 
 from sparsekit._core.dtypes import native
 from sparsekit._core.errors import raise_bad_index
-from sparsekit._core.memory import allocate
 from sparsekit._engine import indexes
 from sparsekit._kernels.move import compressing
 from sparsekit._kernels.move.copying import copy as copy_items
 from sparsekit._kernels.order.keys import drop_overwritten
+from sparsekit._kernels.runtime.scratch import empty, zeros
 
 cnp.import_array()
 
@@ -82,7 +82,7 @@ cpdef take(cnp.ndarray array, Index index, tuple batch_shape=None):
         if copying.take(view[0], view[1], rows):
             raise_bad_index(index)
     else:
-        out = allocate(shape, array.descr, np.zeros)
+        out = zeros(shape, array.descr)
         cells = flatten(index)
         kept = cells >= 0 if index.view.drop else slice(None)
         if cnp.PyArray_SIZE(array):
@@ -166,14 +166,14 @@ def copy(array):
     """Return a C-contiguous copy in native byte order."""
     if not plan.is_worth_threads(array.nbytes):
         return array.astype(native(array.dtype), order="C")
-    out = allocate(array.shape, native(array.dtype))
+    out = empty(array.shape, native(array.dtype))
     copy_into(out, array)
     return out
 
 
 def concatenate(arrays, dtype):
     """Join arrays along their first axis."""
-    out = allocate((sum(map(len, arrays)), *arrays[0].shape[1:]), np.dtype(dtype))
+    out = empty((sum(map(len, arrays)), *arrays[0].shape[1:]), np.dtype(dtype))
     if not plan.is_worth_threads(out.nbytes // len(arrays)):
         return np.concatenate(arrays, out=out)
     start = 0

@@ -11,7 +11,6 @@ import numpy as np
 
 from sparsekit._core.dtypes import FLOAT64, INT64
 from sparsekit._core.errors import raise_overflow
-from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array
 from sparsekit._engine import reducing
 from sparsekit._engine.groups import Groups
@@ -20,6 +19,7 @@ from sparsekit._engine.summaries import Pass, Summariser, pick, weights_for
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.reduce.cells import State
 from sparsekit._kernels.reduce.summary import Readout, Summary
+from sparsekit._kernels.runtime import scratch
 from sparsekit._kernels.runtime.pool import OVERFLOW
 
 _POSITIONAL = (State.LEAST, State.GREATEST, State.FIRST, State.LAST)
@@ -27,7 +27,7 @@ _POSITIONAL = (State.LEAST, State.GREATEST, State.FIRST, State.LAST)
 
 def _with_slots(each: Pass, n_rows: int, width: int) -> tuple[Summary, Array]:
     summary = each.summary()
-    slots = allocate((summary.n_slots, n_rows, width), INT64)
+    slots = scratch.empty((summary.n_slots, n_rows, width), INT64)
     for number, table in enumerate(slots):
         summary.fill(table, number, Readout.SLOT)
     return summary, slots
@@ -127,7 +127,7 @@ class Partials(Summariser):
         n_rows = len(partial[0])
         tables = {}
         for each, held in zip(self.passes, given, strict=True):
-            tables[each] = [allocate(held.shape[1:], out.empty.dtype) for out in each.outputs]
+            tables[each] = [scratch.empty(held.shape[1:], out.empty.dtype) for out in each.outputs]
             summary = each.summary(zeros)
             each.bind(summary, tables[each])
             if summary.combine(held, Index(np.arange(n_rows), (n_rows,))) & OVERFLOW:

@@ -14,14 +14,15 @@ cdef struct Problem:
     intp length, size, width, n_lanes
     intp row_bytes  # of the data
     intp totals_per_row  # in units of 8 bytes
-    Start start
     bint merges  # rows that get no term are left alone
     bint is_gathered
     bint can_carry  # the terms themselves can travel with their ids
     bint can_relabel
+    bint is_in_order  # the terms must be added as a loop would
     bint can_be_immediate
     bint is_screened  # an immediate float32 sum must check its terms first
-    bint is_int32
+    bint takes_singles  # only keys that do not repeat can be applied immediately
+    bint is_int32, is_summary
 
 cdef Strategy choose(const Problem* problem, Groups groups) except *
 cdef intp count_pieces(const Problem* problem) noexcept

@@ -7,7 +7,7 @@ threads only chooses between ways that add in the same order.
 import contextlib
 
 from sparsekit._kernels.order.keys cimport looks_sorted
-from sparsekit._kernels.reduce.direct cimport can_share_pieces
+from sparsekit._kernels.reduce.direct cimport IN_ORDER, can_share_pieces
 from sparsekit._kernels.runtime.common cimport GRAIN, MAX_WIDTH, bit_length, ceil_div
 from sparsekit._kernels.runtime.pool cimport workers_for
 
@@ -22,6 +22,7 @@ cdef enum:
     MIN_PARTITIONED = 1 << 13  # terms that pay for clearing a bucket's totals
     MAX_HASHED = 1 << 15  # ids whose hash table stays in the L2 cache
     TERMS_PER_TOTAL = 32  # in a piece, so that clearing and merging its totals costs little
+    TERMS_PER_STATE = 256  # likewise, for states, whose merges do not vectorise
     MAX_PIECES = 64
     MANY_BUCKETS = 256  # a few for each of 64 threads
     SPREAD_COST = 6  # of partitioning first, in direct passes, with a margin
@@ -55,11 +56,21 @@ cdef bint starts_blank(intp length, intp size) noexcept:
     return size // 16 > length + 16 or forced == <int>Strategy.RELABELLED
 
 
+def relabels_summary(Groups groups not None):
+    """Tell whether to summarise only the segments in use, since each costs several states."""
+    cdef bint relabels = starts_blank(groups.length, groups.size)
+    if relabels and choices is not None:
+        choices.append(Strategy.RELABELLED)
+    return relabels
+
+
 cdef bint prefers_immediate(const Problem* problem, Groups groups) except -1:
     """Tell whether segments have too few terms for separate totals to pay."""
     cdef intp length = problem.length, size = problem.size, width = problem.width
     if is_small(size * width):
         return False
+    if problem.takes_singles:  # the repeats go by another strategy, so they must be few
+        return not is_small(length * width) and length * (1 if width > NARROW else 3) <= size
     if SMALL < length <= (4 * size if problem.merges else size // 2):
         if looks_sorted(groups.ids()):  # then threads share the rows for nothing
             return True
@@ -115,6 +126,8 @@ cdef Strategy prefer(const Problem* problem, Groups groups) except *:
 cdef Strategy choose(const Problem* problem, Groups groups) except *:
     cdef bint is_forced = forced >= 0 and is_legal(<Strategy>forced, problem)
     cdef Strategy strategy = <Strategy>forced if is_forced else prefer(problem, groups)
+    if problem.is_in_order and strategy != Strategy.RELABELLED:
+        strategy = Strategy.DIRECT
     if choices is not None:
         choices.append(strategy)
     return strategy
@@ -123,7 +136,9 @@ cdef Strategy choose(const Problem* problem, Groups groups) except *:
 cdef intp count_pieces(const Problem* problem) noexcept:
     """Return how many pieces of a direct reduction get totals of their own: a power of two."""
     cdef intp n = problem.length, n_rows = problem.size + 1
-    cdef intp affordable = n // (TERMS_PER_TOTAL * n_rows)
+    if problem.is_in_order:
+        return IN_ORDER
+    cdef intp affordable = n // ((TERMS_PER_STATE if problem.is_summary else TERMS_PER_TOTAL) * n_rows)
     if problem.n_lanes <= 3:  # more lanes keep two threads busy by themselves
         affordable = max(affordable, min(2, n // n_rows))
     cdef intp n_grains = n * (min(problem.totals_per_row, <intp>MAX_WIDTH) + 1) // GRAIN
@@ -133,8 +148,8 @@ cdef intp count_pieces(const Problem* problem) noexcept:
 cdef bint spreads_pieces(const Problem* problem, intp n_pieces) except -1:
     """Tell whether so many threads would idle in a direct reduction that buckets serve better."""
     return (
-        can_share_pieces(problem.length, n_pieces) and problem.n_lanes == 1
-        and problem.size >= MANY_BUCKETS
+        n_pieces != IN_ORDER and can_share_pieces(problem.length, n_pieces)
+        and problem.n_lanes == 1 and problem.size >= MANY_BUCKETS
         and workers_for(MANY_BUCKETS) >= SPREAD_COST * n_pieces
     )
 
@@ -155,7 +170,7 @@ cpdef intp count_running_pieces(intp length, intp size, intp width, intp n_plane
     """Pieces cost a second pass, which one thread loses and two more than win back."""
     cdef intp n_lanes = n_planes * ceil_div(width, MAX_WIDTH)
     cdef intp n_grains = length * (min(width, <intp>MAX_WIDTH) + 1) // (4 * GRAIN)
-    cdef intp affordable = length // (8 * (size + 1))
+    cdef intp affordable = length // (6 * (size + 1))
     if 4 * n_lanes > MAX_PIECES:
         return 1
     return 1 << bit_length(min(n_grains, affordable, MAX_PIECES // n_lanes) >> 1)

@@ -13,6 +13,8 @@ cdef class Call:
     cdef Index rows
     cdef str transform
     cdef Start start
+    cdef bint is_in_order  # another order of its sums has overflowed
+    cdef bint has_repeats  # every key comes more than once
 
     cdef cnp.ndarray allocate(self, tuple shape, cnp.dtype dtype, Groups groups)
     cdef int run(self, Groups groups) except -1

@@ -2,11 +2,13 @@ from typing import Any
 
 from sparsekit._core.typing import Array, DType
 from sparsekit._engine.groups import Groups
+from sparsekit._engine.reductions import Reduction
 from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.reduce.summary import Summary
 
 def reduce_into(
     out: Array,
-    reduction: Any,
+    reduction: Reduction,
     data: Array,
     groups: Groups,
     rows: Index | None = None,
@@ -15,11 +17,17 @@ def reduce_into(
     divisors: Array | None = None,
     transform: str | None = None,
     references: Array | None = None,
-    counts: Array | None = None,
     merge: bool = False,
 ) -> None: ...
 def reduce(
-    reduction: Any, data: Array, groups: Groups, dtype: DType, *args: Any, **options: Any
+    reduction: Reduction, data: Array, groups: Groups, dtype: DType, *args: Any, **options: Any
 ) -> Array: ...
-def ones(shape: tuple[int, ...], dtype: DType) -> Array: ...
 def count(groups: Groups) -> Array: ...
+def run_summary(
+    summary: Summary,
+    out: Array,
+    data: Array,
+    groups: Groups,
+    weights: Array | None,
+    is_blank: bool = ...,
+) -> None: ...

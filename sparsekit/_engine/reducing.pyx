@@ -6,15 +6,17 @@ from libc.stdint cimport INT32_MAX
 import numpy as np
 
 from sparsekit._engine cimport layout, plan
+from sparsekit._engine.groups cimport new_groups
 from sparsekit._engine.indexes cimport Owned, own_rows, secured
 from sparsekit._engine.moving cimport has_plain_items
 from sparsekit._engine.plan cimport BLANK, FRESH, TARGET, Problem, Strategy
-from sparsekit._kernels.access.claims cimport find_owners
+from sparsekit._kernels.access.claims cimport DISTINCT, Owners, find_owners
+from sparsekit._kernels.access.floats cimport FE_OVERFLOW, FE_UNDERFLOW
+from sparsekit._kernels.access.index cimport new_index
 from sparsekit._kernels.access.tables cimport count_lanes, kind_of
 from sparsekit._kernels.access.terms cimport TermsView, describe_terms, describe_transform
-from sparsekit._kernels.order.partition cimport Partition
-from sparsekit._kernels.reduce cimport direct, grouped, immediate
-from sparsekit._kernels.reduce.reducers cimport SUM as ADDS, work_kind
+from sparsekit._kernels.order.keys cimport find_repeats
+from sparsekit._kernels.reduce cimport direct, grouped, immediate, reducers
 from sparsekit._kernels.reduce.results cimport (
     Fold,
     Results,
@@ -26,12 +28,13 @@ from sparsekit._kernels.reduce.results cimport (
 from sparsekit._kernels.runtime.common cimport (
     BAD_INDEX,
     BOOL,
+    CACHE_LINE,
     DECLINED,
+    FLOAT16,
     FLOAT32,
     FLOAT64,
     INT32,
     INT64,
-    MAX_WIDTH,
     OK,
     OVERFLOW,
     Kind,
@@ -46,6 +49,8 @@ from sparsekit._engine.reductions import BY_NAME, SUM
 from sparsekit._kernels.reduce.cells import State
 
 cnp.import_array()
+
+cdef cnp.ndarray ONE = np.ones((), np.int64)
 
 
 cdef cnp.dtype result_dtype(reduction, cnp.dtype source, str name):
@@ -87,6 +92,11 @@ cdef class Call:
                 self.data, self.out = layout.turned(self.data), layout.turned(self.out)
                 self.references = layout.turned(self.references)
         cdef int status = run_real(self, groups)
+        if status == DECLINED:  # floats left their range, which another way may avoid
+            if self.summary is None and self.reduction.fold == Fold.PRODUCT:
+                summarise_alone(self, self.reduction.state)
+            self.is_in_order = True
+            status = run_real(self, groups)
         if status & BAD_INDEX:
             raise_bad_index(self.rows, groups.ids())
         if status & OVERFLOW:
@@ -113,6 +123,8 @@ cdef summarise_alone(Call call, state):
 cdef Kind describe_results(Results* results, Call call) except *:
     """Return the type in which the terms are reduced."""
     cdef Fold fold = Fold.NONE if call.summary is not None else <Fold><int>call.reduction.fold
+    if fold == Fold.PRODUCT and kind_of(call.out.descr) < INT64:
+        fold = Fold.NONE  # a product that wrapped in 64 bits could seem to fit
     if fold == Fold.NONE:
         if call.summary is None:
             summarise_alone(call, call.reduction.state)
@@ -120,35 +132,39 @@ cdef Kind describe_results(Results* results, Call call) except *:
         results.merge = call.start == TARGET
         return call.summary.view.cells.work
     describe_fold(results, call.out, fold, call.divisors)
-    results.merge = call.start == TARGET or call.start == BLANK and not results.divide
+    results.merge = call.start == TARGET or (
+        call.start == BLANK and not (results.divide or fold == Fold.PRODUCT or call.is_in_order)
+    )
     if call.divisors is not None and not dtypes.fits_float32(call.divisors):
         return FLOAT64
-    return work_kind(kind_of(call.data.descr), results.out.kind)
+    return reducers.work_kind(results.op, kind_of(call.data.descr), results.out.kind)
 
 
 cdef Problem describe_problem(Call call, const TermsView* terms, const Results* results) noexcept:
     cdef Problem problem
     cdef Kind kind = results.out.kind
     cdef bint is_plain = call.rows is None and call.weights is None and call.transform is None
-    cdef bint adds = results.summary == NULL and results.op == ADDS
+    cdef bint adds = results.summary == NULL and results.op == reducers.SUM
     problem.length, problem.size = terms.length, results.n_segments
     problem.width, problem.n_lanes = terms.data.width, count_lanes(&terms.data)
     problem.row_bytes = problem.width * terms.data.item_size
     problem.totals_per_row = bytes_per_row(results, FLOAT64, problem.width) // 8
-    problem.start, problem.merges = call.start, results.merge
+    problem.merges, problem.is_summary = results.merge, results.summary != NULL
     problem.is_gathered = terms.data.n_rows != terms.length
     problem.can_carry = is_plain and problem.n_lanes == 1
     if results.summary:
         problem.can_carry &= not call.summary.needs_positions
-    problem.can_relabel = call.start != FRESH
+    problem.can_relabel, problem.is_in_order = call.start != FRESH, call.is_in_order
     problem.is_int32, problem.is_screened = kind == INT32, adds and kind == FLOAT32
+    cdef bint may_decline = results.op == reducers.PROD and kind >= FLOAT16
     problem.can_be_immediate = (
-        is_plain and not (results.summary or results.divide) and problem.n_lanes == 1
+        is_plain and not (results.summary or results.divide or call.has_repeats or may_decline)
+        and problem.n_lanes == 1
         and cnp.PyArray_IS_C_CONTIGUOUS(call.out)
         and (kind == terms.work or kind == INT32 and terms.work == INT64 and (adds or results.merge))
-        # Each addition would round at the size of the target, and lose small terms.
-        and not (adds and kind >= FLOAT32 and call.start == TARGET)
     )
+    # Each addition rounds at the size of the target, so a second one could lose small terms.
+    problem.takes_singles = adds and kind >= FLOAT32 and call.start == TARGET
     return problem
 
 
@@ -161,6 +177,8 @@ cdef int run_real(Call call, Groups groups) except -1:
     cdef Strategy strategy = plan.choose(&problem, groups)
 
     if strategy == Strategy.IMMEDIATE:
+        if problem.takes_singles:
+            return run_singles(call, groups.ids(), &terms, &results)
         if run_immediate(call, groups.ids(), work, &results) != DECLINED:
             return OK
         problem.can_be_immediate = False
@@ -196,14 +214,33 @@ cdef int run_real(Call call, Groups groups) except -1:
         &terms, call.transform, call.references, strategy == Strategy.DIRECT and groups.may_drop()
     )
 
+    return run_checked(strategy, &terms, places, &results, n_pieces, call)
+
+
+cdef int run_checked(
+    Strategy strategy, const TermsView* terms, places, Results* results, intp n_pieces, Call call
+) except -1:
+    """Run a kernel, after a dry run if it could fail when part of a target has been written."""
+    cdef bint adds = results.summary == NULL and results.op == reducers.SUM
+    cdef bint multiplies = results.summary == NULL and results.op == reducers.PROD
     # Extremes saturate where a segment is empty, and nothing else of theirs can fail to fit.
-    cdef int faults = BAD_INDEX | (OVERFLOW if results.summary or results.op == ADDS else OK)
+    cdef int faults = BAD_INDEX | DECLINED | (OVERFLOW if adds or results.summary else OK)
+    cdef bint may_fail = faults & OVERFLOW and BOOL < results.out.kind < INT64
+    cdef bint is_wide = terms.work == FLOAT64 and (results.summary or results.out.kind == FLOAT64)
+    cdef bint is_reordered = strategy == Strategy.GROUPED or n_pieces > 1
+    if terms.work == FLOAT64 and multiplies:
+        results.range_flags, may_fail = FE_OVERFLOW | FE_UNDERFLOW, True
+    elif is_wide and not call.is_in_order and (adds or results.summary and call.start != TARGET):
+        if strategy == Strategy.DIRECT:
+            results.range_flags = FE_OVERFLOW
+        elif is_reordered and (call.start != TARGET or terms.data.width == 1):
+            results.range_flags, may_fail = FE_OVERFLOW, True
     cdef int status = OK
-    if call.start == TARGET and faults & OVERFLOW and BOOL < results.out.kind < INT64:
+    if may_fail and call.start == TARGET:
         results.dry_run = True
-        status = run_kernel(strategy, &terms, places, &results, n_pieces)
-        results.dry_run = False
-    return (status or run_kernel(strategy, &terms, places, &results, n_pieces)) & faults
+        status = run_kernel(strategy, terms, places, results, n_pieces)
+        results.dry_run, results.range_flags = False, 0
+    return (status or run_kernel(strategy, terms, places, results, n_pieces)) & faults
 
 
 cdef int run_kernel(
@@ -228,6 +265,27 @@ cdef int run_immediate(Call call, Index index, Kind work, const Results* results
     )
 
 
+cdef int run_singles(
+    Call call, Index index, const TermsView* terms, const Results* results
+) except -1:
+    """Apply the terms whose keys do not repeat immediately, and the others by their totals."""
+    cdef intp row_bytes = results.out.width * results.out.item_size
+    index = secured(index).index
+    flags, singles = find_repeats(index, plan.spreads_owners(index.view.length, 8))
+    cdef Index alone = new_index(singles, index.limits, True, None)
+    cdef Owners owners = find_owners(alone, DISTINCT, None, row_bytes)
+    cdef Call rest = new_call(call.reduction, call.data, None, None)
+    if row_bytes <= CACHE_LINE and cnp.PyArray_NDIM(call.data) < 3:
+        ids, rest.data = moving.compress(flags, [index.columns, call.data])
+    else:
+        ids, positions = moving.compress(flags, [index.columns, None])
+        rest.rows = new_index(positions, (index.view.length,), False, None)
+    if len(ids):  # first, since only this part can run out of memory
+        rest.out, rest.start, rest.has_repeats = call.out, TARGET, True
+        rest.run(new_groups(new_index(ids, index.limits, False, None), False))
+    return immediate.reduce(terms, owners, results)
+
+
 cdef evaluate_terms(Call call, Groups groups, Kind work):
     """Replace the call's terms with a table that holds their values."""
     dtype = np.dtype("f4" if work == FLOAT32 else "f8" if work == FLOAT64 else "i8")
@@ -247,7 +305,7 @@ cdef tuple in_bucket_order(
     cdef Index index = groups.ids()
     cdef intp n_buckets = plan.count_buckets(problem)
     cdef bint is_column = problem.width == 1 and results.summary == NULL
-    if is_column and call.weights is not None and work[0] == FLOAT32 and results.op == ADDS:
+    if is_column and call.weights is not None and work[0] == FLOAT32 and results.op == reducers.SUM:
         work[0] = FLOAT64  # as the direct loop takes it
     if call.transform is not None or is_column and not problem.can_carry:
         groups.check()
@@ -357,19 +415,18 @@ def reduce(
     return out
 
 
-def run_summary(Summary summary not None, out, data, Groups groups not None, weights, bint is_blank):
+def run_summary(Summary summary not None, out, data, Groups groups not None, weights, bint is_blank=False):
     """Fill the tables of a summary, of which `out` is the first."""
     cdef Call call = new_call(None, data, None, weights)
-    call.summary, call.out, call.start = summary, out, BLANK if is_blank else FRESH
+    call.summary, call.out, call.start = summary, out, FRESH
     call.run(groups)
 
 
-def starts_blank(Groups groups not None):
-    return plan.starts_blank(groups.length, groups.size)
-
-
 def count(Groups groups not None):
+    cdef Call call
     counts = groups.known_counts()
     if counts is None:
-        return reduce(SUM, ones((groups.length,), dtypes.INT64), groups, dtypes.INT64)
+        call = new_call(SUM, layout.repeated(ONE, groups.length), None, None)
+        counts = call.allocate((groups.size,), ONE.descr, groups)
+        call.run(groups)
     return counts

@@ -54,7 +54,7 @@ class Reduction:
 
     @property
     def is_extreme(self) -> bool:
-        return self.readout == Readout.EXTREME
+        return self.state == State.BOUNDS
 
     def result_dtype(
         self, source: DType, requested: DType | None = None, name: str = "data"
@@ -145,13 +145,16 @@ SQRT_N = Reduction(
     "sqrt_n", State.TOTAL, Readout.SQRT_N, mean_dtype, _ZERO,
     fold=Fold.SQRT_N, weight_power=2, invents_empty=True,
 )
-PROD = Reduction("prod", State.PRODUCT, Readout.PRODUCT, sum_dtype, _ONE, running=Running.PRODUCT)
+PROD = Reduction(
+    "prod", State.PRODUCT, Readout.PRODUCT, sum_dtype, _ONE,
+    fold=Fold.PRODUCT, running=Running.PRODUCT,
+)
 MIN = Reduction(
-    "min", State.LEAST, Readout.EXTREME, _ordered, functools.partial(_bound, 1),
+    "min", State.BOUNDS, Readout.MINIMUM, _ordered, functools.partial(_bound, 1),
     fold=Fold.MIN, running=Running.MIN, dates="mM", invents_empty=True,
 )
 MAX = Reduction(
-    "max", State.GREATEST, Readout.EXTREME, _ordered, functools.partial(_bound, -1),
+    "max", State.BOUNDS, Readout.MAXIMUM, _ordered, functools.partial(_bound, -1),
     fold=Fold.MAX, running=Running.MAX, dates="mM", invents_empty=True,
 )
 VAR = Reduction("var", State.MOMENTS, Readout.VARIANCE, _real_mean, _NAN)

@@ -50,7 +50,8 @@ cpdef merge(cnp.ndarray target, reduction, Index index, cnp.ndarray rows):
         where = moving.locate(cells, index.limits)
         slices = np.ascontiguousarray(target[None][where], native(target.descr))
         merge_table(layout.as_table(slices), reduction, groups, rows)
-        target[None][where] = slices
+        # NumPy crashes if it cannot allocate a buffer to cast in.
+        target[None][where] = slices.astype(target.descr, copy=False)
 
 
 cdef merge_table(cnp.ndarray table, reduction, Groups groups, cnp.ndarray rows):

@@ -8,7 +8,7 @@ from sparsekit._core.typing import Array, DType
 from sparsekit._engine import entrywise, layout, plan
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import count, reduce
-from sparsekit._engine.reductions import MAX, MIN, SUM, VAR, Reduction
+from sparsekit._engine.reductions import LOGSUMEXP, MAX, MIN, SUM, VAR, Reduction
 from sparsekit._engine.summaries import summarise
 
 _MODERATE = 40  # exp() of any value within this, and any sum of those, is a normal float32
@@ -38,6 +38,8 @@ def _shifts(data: Array, groups: Groups, skipna: bool = False) -> Array:
 
 def logsumexp(data: Array, groups: Groups) -> Array:
     """Take two passes, in which exp vectorises. A summary takes one, at three times the cost."""
+    if plan.is_mostly_empty(groups.length, groups.size):
+        return summarise([LOGSUMEXP], data, groups)[0]
     shifts = _shifts(data, groups)
     sums = reduce(SUM, data, groups, shifts.dtype, transform="exp_deviation", references=shifts)
     with np.errstate(all="ignore"):

@@ -1,5 +1,7 @@
 """Any number of reductions from one pass, with missing values, weights and dates."""
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -21,17 +23,18 @@ from sparsekit._core.dtypes import (
     wide_dtype,
     work_dtype,
 )
-from sparsekit._core.memory import allocate
 from sparsekit._core.typing import Array, DType, Shape
-from sparsekit._engine import layout, moving, reducing
+from sparsekit._engine import layout, moving, plan, reducing
 from sparsekit._engine.entrywise import missing_in_both_parts
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reductions import COUNT, Reduction
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.reduce.cells import State
 from sparsekit._kernels.reduce.summary import Readout, Summary
+from sparsekit._kernels.runtime import scratch
 
 _FLOAT_READOUTS = (Readout.SUM, Readout.PRODUCT)
+_COUNTING = (State.TOTAL, State.MOMENTS, State.BOUNDS)
 _NO_POSITION = np.asarray(-1)
 _ZERO = np.asarray(0)
 
@@ -71,17 +74,13 @@ class Pass:
     ) -> list[Array]:
         table = self.view(data)
         shape = layout.with_rows(table, groups.size)
-        is_blank = zeros is None and reducing.starts_blank(groups)
-        outs = [
-            layout.filled(shape, output.empty) if is_blank else allocate(shape, output.empty.dtype)
-            for output in self.outputs
-        ]
+        outs = [scratch.empty(shape, output.empty.dtype) for output in self.outputs]
         weights, targets = weights_for(table, weights), outs
         if data.dtype.kind != "c" and layout.reads_across(table):
             table, weights, *targets = layout.along_memory(table, weights, *outs)  # type: ignore[assignment]
         summary = self.summary(zeros)
         self.bind(summary, targets)
-        reducing.run_summary(summary, targets[0], table, groups, weights, is_blank)
+        reducing.run_summary(summary, targets[0], table, groups, weights)
         return outs
 
 
@@ -176,6 +175,8 @@ class Summariser:
             else self._values
         )
 
+        if state == State.COUNT and source is self._values and is_real:  # others count too
+            state = next((r.state for r in self.reductions if r.state in _COUNTING), state)
         if reduction.picks:
             at = source.add(state, readout, _NO_POSITION)
             return lambda tables, pick: pick(reduction, tables[source][at], empty)
@@ -183,7 +184,7 @@ class Summariser:
             return self._declare_complex(state, readout, empty)
         at = source.add(state, readout, empty)
         if is_date(empty.dtype) and state == State.TOTAL and not self._skipna:
-            least = source.add(State.LEAST, Readout.EXTREME, np.zeros((), empty.dtype))
+            least = source.add(State.BOUNDS, Readout.MINIMUM, np.zeros((), empty.dtype))
             missing = missing_value(empty.dtype)
             return lambda tables, _: np.where(
                 np.isnat(tables[source][least]), missing, tables[source][at]
@@ -223,21 +224,32 @@ class Summariser:
         """Return the results, of this shape, from the tables of the passes."""
         outs = [finish(tables, pick) for finish in self._finishers]
         return [
-            out.reshape(shape) if out.size == np.prod(shape) else _in_every_column(out, shape)
+            out.reshape(shape) if out.size == math.prod(shape) else _in_every_column(out, shape)
             for out in outs
         ]
 
     def results(
         self, data: Array, groups: Groups, weights: Array | None = None, zeros: Array | None = None
     ) -> list[Array]:
+        cells, n_segments = None, groups.size
+        if zeros is None and plan.relabels_summary(groups):
+            cells, groups = groups.used()
         data, weights = self.terms(data, weights)
         tables = {each: each.run(data, groups, weights, zeros) for each in self.passes}
         shape = layout.with_rows(data, groups.size)
-        return self.assemble(tables, lambda _, at, empty: pick(data, at, empty), shape)
+        outs = self.assemble(tables, lambda _, at, empty: pick(data, at, empty), shape)
+        for number, empty in enumerate(self.empties if cells is not None else ()):
+            out = layout.filled(layout.with_rows(data, n_segments), empty)
+            layout.rows_first(out)[cells] = layout.rows_first(outs[number])
+            outs[number] = out
+        return outs
+
+
+_summariser = functools.lru_cache(Summariser)
 
 
 def _in_every_column(values: Array, shape: Shape) -> Array:
-    out = allocate(shape, values.dtype)
+    out = scratch.empty(shape, values.dtype)
     out[...] = values.reshape(-1, 1)
     return out
 
@@ -248,7 +260,9 @@ def pick(data: Array, positions: Array, empty: Array) -> Array:
     if positions.ndim == 1 and not axis:
         out = moving.take(data, Index(positions, data.shape[:1], True))
     elif not data.size:
-        out = allocate(layout.with_rows(data, positions.shape[positions.ndim == 3]), empty.dtype)
+        out = scratch.empty(
+            layout.with_rows(data, positions.shape[positions.ndim == 3]), empty.dtype
+        )
     elif positions.ndim == 1:
         out = data.take(positions, axis)
     else:
@@ -273,5 +287,8 @@ def summarise(
     zeros that count as terms too; they have no position.
     """
     weights_dtype = None if weights is None else weights.dtype
-    summariser = Summariser(reductions, data.dtype, groups.length, weights=weights_dtype, **options)
+    # Fill values need not be hashable, and only positions depend on the length.
+    make = _summariser if options.get("fill_value") is None else Summariser
+    length = groups.length if any(r.readout == Readout.POSITION for r in reductions) else 0
+    summariser = make(tuple(reductions), data.dtype, length, weights=weights_dtype, **options)
     return summariser.results(data, groups, weights, zeros)

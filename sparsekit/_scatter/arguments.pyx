@@ -4,7 +4,7 @@ cimport numpy as cnp
 
 import numpy as np
 
-from sparsekit._core.arguments cimport as_array, as_indices, as_integer, as_shape, drops
+from sparsekit._core.arguments cimport as_array, as_integer, as_integer_array, as_shape, drops
 from sparsekit._engine cimport layout, moving, scattering
 from sparsekit._engine.indexes cimport flatten
 from sparsekit._engine.reducing cimport result_dtype
@@ -28,10 +28,24 @@ cdef cnp.ndarray unshared(cnp.ndarray array, cnp.ndarray target):
     return array.copy() if np.may_share_memory(array, target) else array
 
 
+cdef bint are_alike(columns) except -1:
+    """Tell whether this is a plain tuple of integer arrays that need no broadcasting."""
+    if type(columns) is not tuple or not columns:
+        return False
+    for column in <tuple>columns:
+        if not (cnp.PyArray_CheckExact(column) and cnp.PyArray_ISINTEGER(column)):
+            return False
+        if not cnp.PyArray_SAMESHAPE(column, (<tuple>columns)[0]):
+            return False
+    return True
+
+
 cdef read_points(indices):
     """Return a tuple of columns, or an array of shape (..., depth)."""
-    columns = read_columns(indices) if isinstance(indices, tuple) else None
-    return as_indices(indices, "indices") if columns is None else columns
+    columns = None
+    if isinstance(indices, tuple):
+        columns = indices if are_alike(indices) else read_columns(indices)
+    return as_integer_array(indices, "indices") if columns is None else columns
 
 
 cdef tuple index_points(points, tuple shape, bint drop, str name, cnp.ndarray target):

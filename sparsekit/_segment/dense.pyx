@@ -97,7 +97,8 @@ def reduce_by_segment(
     out_table = call.out
     call.run(groups)
     if dtype is not None and dtype.kind in "iu" and dtype.itemsize < 8:
-        if source.itemsize == 8 or weights is not None:  # a sum that wrapped could seem to fit
+        if reduction.weighted and (source.itemsize == 8 or weights is not None):
+            # A sum that wrapped could seem to fit
             check_unwrapped(reduce(reduction, table, groups, dtypes.FLOAT64, None, weights), dtype)
     if fill_value is not None:
         fill_empty(out_table, groups, fill_value)

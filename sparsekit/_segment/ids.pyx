@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.stdint cimport INT64_MAX
 
-from sparsekit._core.arguments cimport as_axis, as_indices, as_length, drops
+from sparsekit._core.arguments cimport as_axis, as_integer_array, as_length, drops
 from sparsekit._engine.groups cimport new_groups
 from sparsekit._engine.indexes cimport flatten, id_index
 from sparsekit._engine.layout cimport shape_of
@@ -39,7 +39,7 @@ cpdef tuple read_ids(segment_ids, num_segments, mode, str name="segment_ids"):
                 f"expected {size}"
             )
         return checked._groups, checked._shape
-    cdef cnp.ndarray ids = as_indices(segment_ids, name)
+    cdef cnp.ndarray ids = as_integer_array(segment_ids, name)
     cdef int ndim = cnp.PyArray_NDIM(ids)
     if ndim == 0:
         raise ValueError(f"{name} is the scalar {ids}; expected an array with an id per row")

@@ -7,7 +7,7 @@ from collections import namedtuple
 
 import numpy as np
 
-from sparsekit._core.arguments cimport as_array, as_indices, drops
+from sparsekit._core.arguments cimport as_array, as_integer_array, drops
 from sparsekit._engine cimport layout
 from sparsekit._engine.groups cimport Groups, new_groups
 from sparsekit._engine.indexes cimport id_index
@@ -57,7 +57,7 @@ cpdef cnp.ndarray as_rows(value, str name):
 cdef tuple read_rows(indices, n_rows, bint drop):
     if isinstance(indices, CheckedIds):
         return read_ids(indices, n_rows, "raise", "indices")
-    cdef cnp.ndarray array = as_indices(indices, "indices")
+    cdef cnp.ndarray array = as_integer_array(indices, "indices")
     if cnp.PyArray_NDIM(array) == 0:
         raise ValueError(f"indices is the scalar {array}; expected an array of row numbers")
     return (

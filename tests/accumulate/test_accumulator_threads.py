@@ -75,7 +75,7 @@ def test_ctrl_c_interrupts_a_take_and_the_next_taker_moves_up():
         behind = start(accumulator.take_grad, 1)
         wait_for_takers(accumulator, 2)
         time.sleep(0.05)  # for the main thread to get from releasing the lock to sleeping
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
         return behind.result(PATIENCE)
 
     # A process started in the background inherits a SIGINT that is ignored.

@@ -8,11 +8,12 @@ from sparsekit._kernels.runtime.streams cimport CHUNK
 cdef enum:
     KEYS_AHEAD = 128  # enough to hide a trip to memory behind single items
     UNSORTED = -1
+    DISTINCT = -2
 
 # How tasks share the rows that keys name.
 cdef struct Owners:
     const IndexView* keys
-    int shift  # `key >> shift` never falls, unless this is UNSORTED
+    int shift  # `key >> shift` never falls, unless this is UNSORTED or DISTINCT
     const IndexView* order  # NULL, or the position that each key had at first
     intp n
 

@@ -46,10 +46,10 @@ cdef void claim_rows(Claim* claim, const Owners* owners, intp task) noexcept nog
     cdef intp n_tasks = owners.n
     claim_stretch(claim, keys, task, n_tasks)
     claim.order, claim.filters = owners.order, keys.drop or owners.order != NULL
-    if owners.shift != UNSORTED:
+    if owners.shift >= 0:
         claim.first = claim.unread = start_of_run(keys, owners.shift, claim.unread)
         claim.stop = start_of_run(keys, owners.shift, claim.stop)
-    elif n_tasks > 1:
+    elif owners.shift == UNSORTED and n_tasks > 1:
         claim.unread, claim.stop, claim.filters = 0, keys.length, True
         claim.low = share(keys.size, task, n_tasks)
         claim.span = share(keys.size, task + 1, n_tasks) - claim.low

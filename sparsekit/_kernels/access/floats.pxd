@@ -2,7 +2,7 @@
 
 from cython cimport floating
 from libc.math cimport fabs
-from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
 from sparsekit._kernels.runtime.common cimport intp
 
@@ -47,6 +47,15 @@ cdef inline float from_bits(uint32_t bits) noexcept nogil:
     cdef Single single
     single.bits = bits
     return single.value
+
+
+cdef inline bint is_huge(const float* values, intp n) noexcept nogil:
+    """Tell whether any is 2**102 or more. No smaller one can carry a finite float32 to infinity."""
+    cdef int32_t largest = 0
+    cdef intp i
+    for i in range(n):
+        largest = max(largest, (<const int32_t*>values)[i] & 0x7FFFFFFF)
+    return largest >= (127 + 102) << 23
 
 
 cdef inline float from_half(uint16_t half) noexcept nogil:

@@ -9,9 +9,9 @@ cimport numpy as cnp
 from cython cimport floating
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t, uintptr_t
 
-from sparsekit._kernels.access.floats cimport FE_OVERFLOW, Half, take_flags, widen_halves
+from sparsekit._kernels.access.floats cimport FE_OVERFLOW, Half, is_huge, take_flags, widen_halves
 from sparsekit._kernels.access.tables cimport Lane, Rows, Table, kind_of, load, store
-from sparsekit._kernels.reduce.reducers cimport MAX_CHAIN, SUM, total_kind
+from sparsekit._kernels.reduce.reducers cimport MAX_CHAIN, SUM, total_kind, work_kind
 from sparsekit._kernels.runtime.columns cimport Columns1, Columns2, Columns3, Columns4
 from sparsekit._kernels.runtime.common cimport (
     BLOCK,
@@ -23,6 +23,7 @@ from sparsekit._kernels.runtime.common cimport (
     GRAIN,
     INT32,
     OK,
+    OVERFLOW,
     Kind,
     ceil_div,
     intp,
@@ -31,20 +32,15 @@ from sparsekit._kernels.runtime.common cimport (
     work_size,
     work_t,
 )
-from sparsekit._kernels.runtime.pool cimport (
-    Slots,
-    allocate_slots,
-    parallel_for,
-    run,
-    slot,
-    workers_for,
-)
+from sparsekit._kernels.runtime.pool cimport Slots, allocate_slots, parallel_for, run, workers_for
+from sparsekit._kernels.runtime.scratch cimport desk
 
 cnp.import_array()
 
 cdef enum:
     GROUP = 4  # arrays
     BYTES_AHEAD = 1024
+    CHECKED_ITEMS = 4096
     MAX_BLOCK = 16384  # items
     ADD_GRAIN = 4 * GRAIN  # less is likely to be in the cache of the caller, who just made it
 
@@ -74,7 +70,6 @@ cdef struct Job:
     Kind work
     intp block_length, divisor
     bint begins
-    Slots totals
 
 
 cdef inline void add_items(
@@ -209,7 +204,7 @@ cdef inline void divide(floating* totals, intp n, floating divisor) noexcept nog
 cdef int sum_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Job* job = <Job*>context
     cdef Stretch stretch = stretch_of(job, task)
-    cdef char* scratch = slot(&job.totals, worker)
+    cdef char* scratch = <char*>desk()  # which holds 12 bytes for each item of a block
     cdef char* totals = scratch
     cdef Kind kind = job.work
     cdef bint is_narrow = kind == FLOAT32
@@ -256,23 +251,27 @@ cdef bint is_like(candidate, cnp.ndarray first) except -1:
     )
 
 
-def sum_into(cnp.ndarray out not None, tuple arrays not None, cnp.dtype work, intp divisor):
+cdef int sum_into(cnp.ndarray out, tuple arrays, intp divisor) except -1:
     """Write the arrays' sum over `divisor` to the C array `out`, and return a status.
 
     It declines unless they are native, aligned C arrays of one shape and dtype.
     """
     cdef Job job
     cdef Slots pointers
+    cdef const char* few[GROUP]
     cdef cnp.ndarray first = arrays[0]
     cdef intp a
-    job.n_arrays, job.work, job.divisor = len(arrays), kind_of(work), divisor
-    _pointers = allocate_slots(&pointers, 1, job.n_arrays * sizeof(char*))
-    job.arrays = <const char**>pointers.data
+    job.n_arrays, job.divisor = len(arrays), divisor
+    job.arrays = few
+    if job.n_arrays > GROUP:
+        _pointers = allocate_slots(&pointers, 1, job.n_arrays * sizeof(char*))
+        job.arrays = <const char**>pointers.data
     for a in range(job.n_arrays):
         if not is_like(arrays[a], first):
             return DECLINED
         job.arrays[a] = cnp.PyArray_BYTES(arrays[a])
     job.like, job.out = column_of(first), column_of(out)
+    job.work = work_kind(SUM, job.like.kind, job.out.kind)
     cdef intp n = job.out.n_rows
     assert cnp.PyArray_ISWRITEABLE(out) and n == job.like.n_rows
     assert divisor == 1 or total_kind(SUM, job.work) == FLOAT64
@@ -280,7 +279,6 @@ def sum_into(cnp.ndarray out not None, tuple arrays not None, cnp.dtype work, in
     cdef intp n_tasks = ceil_div(n, job.block_length)
     cdef intp n_workers = workers_for(min(n_tasks, n * job.n_arrays // ADD_GRAIN))
     cdef int status
-    _totals = allocate_slots(&job.totals, n_workers, 12 * min(n, job.block_length))
     with nogil:
         status = parallel_for(sum_task, &job, n_tasks, n_workers)
     return status
@@ -290,16 +288,27 @@ cdef int add_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Job* job = <Job*>context
     cdef Stretch stretch = stretch_of(job, task)
     cdef char* totals = job.out.data + stretch.start * job.out.item_size
-    add_stretch(job.like, stretch, job.begins, job.out.kind, totals)
-    return OK
+    cdef intp stop = stretch.start + stretch.n
+    cdef int status = OK
+    while stretch.start < stop:  # each block of totals is looked at while it is in the L1 cache
+        stretch.n = min(<intp>CHECKED_ITEMS, stop - stretch.start)
+        add_stretch(job.like, stretch, job.begins, job.out.kind, totals)
+        if job.out.kind == FLOAT32 and is_huge(<float*>totals, stretch.n):
+            status = OVERFLOW
+        stretch.start += stretch.n
+        totals += stretch.n * job.out.item_size
+    return status
 
 
-def add_into(cnp.ndarray total not None, cnp.ndarray addend not None, bint begins):
-    """Add one C array to another of a work type, or overwrite that if the sum `begins`."""
+cdef int add_into(cnp.ndarray total, cnp.ndarray addend, bint begins) except -1:
+    """Add one C array to another of a work type, or overwrite that if the sum `begins`.
+
+    The status is OVERFLOW if a float32 total has grown so large that the next addend could do so.
+    """
     cdef Job job
     job.like, job.out = column_of(addend), column_of(total)
     job.arrays, job.n_arrays = <const char**>&job.like.data, 1
     job.block_length, job.begins = ADD_GRAIN, begins
     assert cnp.PyArray_ISWRITEABLE(total) and job.out.item_size == work_size(job.out.kind)
     assert job.out.n_rows == job.like.n_rows
-    run(add_task, &job, ceil_div(job.out.n_rows, ADD_GRAIN))
+    return run(add_task, &job, ceil_div(job.out.n_rows, ADD_GRAIN))

@@ -25,8 +25,8 @@ from sparsekit._kernels.access.tables cimport (
     view_or_load,
 )
 from sparsekit._kernels.access.terms cimport Stage, Terms, TermsView, block_length, follow_terms
-from sparsekit._kernels.reduce.reducers cimport Max, Min, Sum, identity, step
-from sparsekit._kernels.reduce.states cimport ComplexProduct, Product, is_missing, value_t
+from sparsekit._kernels.reduce.reducers cimport Max, Min, Prod, Sum, identity, step
+from sparsekit._kernels.reduce.states cimport ComplexProduct, is_missing, value_t
 from sparsekit._kernels.runtime.common cimport (
     BAD_INDEX,
     BLOCK,
@@ -54,7 +54,7 @@ ctypedef struct ProductBefore:
 
 ctypedef fused runner_t:
     Sum
-    Product
+    Prod
     ComplexProduct
     ProductBefore
     Min
@@ -76,7 +76,7 @@ cdef struct Job:
 
 
 cdef inline value_t neutral(runner_t* op, const value_t* like, intp column) noexcept nogil:
-    if runner_t is Sum or runner_t is Min or runner_t is Max:
+    if runner_t is not ComplexProduct and runner_t is not ProductBefore:
         return identity(op, like)
     else:
         return 0 if runner_t is ComplexProduct and column & 1 else 1
@@ -85,7 +85,7 @@ cdef inline value_t neutral(runner_t* op, const value_t* like, intp column) noex
 cdef inline void combine(
     runner_t* op, const value_t* earlier, const value_t* later, value_t* out
 ) noexcept nogil:
-    if runner_t is Sum or runner_t is Min or runner_t is Max:
+    if runner_t is not ComplexProduct and runner_t is not ProductBefore:
         out[0] = step(op, earlier[0], later[0])
     elif runner_t is ComplexProduct:
         out[0], out[1] = (
@@ -96,45 +96,76 @@ cdef inline void combine(
         out[0] = earlier[0] * later[0]
 
 
-cdef inline void run_block(
+cdef inline void run_rows(
     runner_t* op, const value_t* terms, const intp* ids, intp n, intp width, value_t* totals,
-    const value_t* carries, value_t* out,
+    bint carries, value_t* out,
 ) noexcept nogil:
-    """Without `out` only the totals are wanted, and without `carries` there is one piece."""
-    cdef intp i, c, k, at, n_parts = 2 if runner_t is ComplexProduct else 1
-    cdef value_t result[2]
+    """Without `out` only the totals are wanted. With `carries`, each row's carry follows it."""
+    cdef intp i, c, n_parts = 2 if runner_t is ComplexProduct else 1
+    cdef value_t* row
+    cdef value_t* result
+    cdef value_t before
     for i in range(n):
+        row, result = totals + ids[i] * (width << carries), out + i * width
         for c in range(width // n_parts):
-            at = ids[i] * width + c * n_parts
-            result[0] = totals[at]
-            combine(op, totals + at, terms, totals + at)
-            for k in range(0 if runner_t is ProductBefore else n_parts):
-                result[k] = totals[at + k]
-            if carries:
-                combine(op, carries + at, &result[0], &result[0])
-            for k in range(n_parts if out else 0):
-                out[i * width + c * n_parts + k] = result[k]
-            terms += n_parts
+            before = row[c]
+            combine(op, row + c * n_parts, terms + c * n_parts, row + c * n_parts)
+            if runner_t is ProductBefore and out:
+                result[c] = before
+        for c in range(width if out and runner_t is not ProductBefore and not carries else 0):
+            result[c] = row[c]
+        for c in range(width // n_parts if carries else 0):
+            combine(
+                op, row + width + c * n_parts,
+                (result if runner_t is ProductBefore else row) + c * n_parts, result + c * n_parts,
+            )
+        terms += width
 
 
-cdef inline void run_chunks(
-    runner_t* op, const value_t* terms, const intp* ids, Rows rows, intp width, value_t* totals,
-    const value_t* carries, value_t* out, const Stage* stage,
+cdef inline void run_runs(
+    runner_t* op, const value_t* terms, const intp* ids, intp n, value_t* totals, bint carries,
+    value_t* out,
+) noexcept nogil:
+    """Keep a single column's total in a register for as long as the id stays."""
+    cdef intp i = 0, first_row = 0, segment
+    cdef value_t total[2]
+    while i < n:
+        segment = ids[i]
+        total[0], total[1] = totals[segment << carries], totals[(segment << carries) + carries]
+        while i < n and ids[i] == segment:
+            run_rows(op, terms + i, &first_row, 1, 1, &total[0], carries, out + i if out else out)
+            i += 1
+        totals[segment << carries] = total[0]
+
+
+cdef inline void run_column(
+    runner_t* op, const value_t* terms, const intp* ids, Rows rows, value_t* totals, bint carries,
+    value_t* out, const Stage* stage,
 ) noexcept nogil:
     cdef intp n, at = 0
-    if width > 1:
-        run_block(op, terms, ids, rows.n, width, totals, carries, out)
-        return
-    while at < rows.n:  # constants give a single column lean loops
+    while at < rows.n:
         n = min(<intp>CHUNK, rows.n - at)
         prefetch_chunk(&stage.streams, rows.first + rows.n + at)
-        if out == NULL:
-            run_block(op, terms + at, ids + at, n, 1, totals, out, out)
-        elif carries == NULL:
-            run_block(op, terms + at, ids + at, n, 1, totals, carries, out + at)
+        if n > 8 and ids[at] == ids[at + 4] and ids[at + n - 1] == ids[at + n - 4]:
+            run_runs(op, terms + at, ids + at, n, totals, carries, out + at if out else out)
         else:
-            run_block(op, terms + at, ids + at, n, 1, totals, carries, out + at)
+            run_rows(op, terms + at, ids + at, n, 1, totals, carries, out + at if out else out)
         at += n
+
+
+cdef inline void run_block(
+    runner_t* op, const value_t* terms, const intp* ids, Rows rows, intp width, value_t* totals,
+    bint carries, value_t* out, const Stage* stage,
+) noexcept nogil:
+    """Hand on as many constants as there are, so that a single column gets lean loops."""
+    if width > 1 or runner_t is ComplexProduct:
+        run_rows(op, terms, ids, rows.n, width, totals, carries, out)
+    elif out == NULL:
+        run_column(op, terms, ids, rows, totals, False, <value_t*>NULL, stage)
+    elif carries:
+        run_column(op, terms, ids, rows, totals, True, out, stage)
+    else:
+        run_column(op, terms, ids, rows, totals, False, out, stage)
 
 
 cdef int run_piece(
@@ -143,7 +174,8 @@ cdef int run_piece(
     cdef Stage* stage = <Stage*>desk()
     cdef const Table* data = &job.terms.data
     cdef Lane lane = lane_at(data, task // job.n_pieces)
-    cdef intp i, n_items, width = lane.width, piece = task % job.n_pieces
+    cdef bint has_carries = carries != NULL
+    cdef intp i, row, n_items, width = lane.width, piece = task % job.n_pieces
     cdef intp stop = share(data.n_rows, piece + 1, job.n_pieces)
     cdef intp ids[BLOCK]
     cdef Rows rows = Rows(share(data.n_rows, piece, job.n_pieces), NULL, 0)
@@ -159,8 +191,11 @@ cdef int run_piece(
     follow_keys(&stage.streams, job.keys)
     if job.phase == WRITE:
         follow(&stage.streams, address(&job.out, lane, 0), job.out.row_stride)
-    for i in range((job.keys.size + 1) * width):
-        totals[i] = neutral(op, totals, i)
+    for row in range(job.keys.size + 1):
+        for i in range(width):
+            totals[row * (width << has_carries) + i] = neutral(op, totals, i)
+            if has_carries:
+                totals[(2 * row + 1) * width + i] = carries[row * width + i]
     while rows.first < stop:
         rows.n = min(block_length(width, job.terms.work), stop - rows.first)
         n_items = rows.n * width
@@ -172,7 +207,7 @@ cdef int run_piece(
         if job.phase == WRITE:
             out = <value_t*>address(&job.out, lane, rows.first) if writes_in_place else terms
         taken = <const value_t*>terms if job.skips else given
-        run_chunks(op, taken, ids, rows, width, totals, carries, out, stage)
+        run_block(op, taken, ids, rows, width, totals, has_carries, out, stage)
         if out:
             for i in range(n_items if job.skips else 0):
                 out[i] = absent if is_missing(given[i], has_nat) else out[i]
@@ -219,7 +254,7 @@ cdef int run_as(const Job* job, intp task, value_t* totals) noexcept nogil:
     if job.running == Running.SUM:
         return run_phase(<Sum*>NULL, job, task, totals)
     if job.running == Running.PRODUCT:
-        return run_phase(<Product*>NULL, job, task, totals)
+        return run_phase(<Prod*>NULL, job, task, totals)
     if job.running == Running.MIN:
         return run_phase(<Min*>NULL, job, task, totals)
     if job.running == Running.MAX:
@@ -266,7 +301,7 @@ def evaluate(
     assert (job.out.n_planes, job.out.n_rows, job.out.width) == (data.n_planes, n, data.width)
     cdef intp n_workers = workers_for(min(n * (data.width + 1) * data.n_planes // GRAIN, n_tasks))
     cdef int status = OK
-    _totals = allocate_slots(&job.totals, n_workers, 8 * n_cells)
+    _totals = allocate_slots(&job.totals, n_workers, 8 * n_cells << (n_pieces > 1))
     if n_pieces > 1:
         _carries = allocate_slots(&job.carries, n_tasks, 8 * n_cells)
     job.n_stretches = ceil_div(n_cells * n_pieces, GRAIN)

@@ -4,6 +4,7 @@ cimport numpy as cnp
 from libc.string cimport memcpy, memset
 
 from sparsekit._kernels.access.claims cimport (
+    DISTINCT,
     KEYS_AHEAD,
     UNSORTED,
     Claim,
@@ -47,7 +48,7 @@ cdef struct Indexed:
     Items entries
     intp n_tasks
     intp ahead  # items; 0 if the table is cached
-    Owners owners  # no keys: any task may write any row
+    Owners owners
     Streams streams
 
 
@@ -110,7 +111,6 @@ cdef Indexed start_job(cnp.ndarray table, Index index, cnp.ndarray entries) exce
     job.streams.n = 0
     follow_keys(&job.streams, job.keys)
     follow(&job.streams, job.entries.data, job.entries.stride)
-    job.owners.keys = NULL
     assert cnp.PyArray_DIM(table, 0) == job.keys.size
     assert job.table.size == job.entries.size
     job.n_tasks = min(job.keys.length, 1 + job.keys.length * (job.table.size + 16) // (8 * GRAIN))
@@ -131,11 +131,7 @@ cpdef int take(cnp.ndarray table, Index index, cnp.ndarray out) except -1:
 cdef int put_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Indexed* job = <Indexed*>context
     cdef Claim claim
-    if job.owners.keys == NULL:
-        claim_stretch(&claim, job.keys, task, job.n_tasks)
-        claim.filters = job.keys.drop
-    else:
-        claim_rows(&claim, &job.owners, task)
+    claim_rows(&claim, &job.owners, task)
     while advance(&claim, BLOCK) == OK:
         if claim.n == 0:
             return OK
@@ -150,11 +146,7 @@ cpdef int put(
 
     A bad key leaves the table part written.
     """
-    if not is_distinct:
-        return put_in_order(table, index, entries, UNSORTED, None)
-    cdef Indexed job = start_job(table, index, entries)
-    assert cnp.PyArray_ISWRITEABLE(table) and cnp.PyArray_DIM(entries, 0) == job.keys.length
-    return run(put_task, &job, job.n_tasks)
+    return put_in_order(table, index, entries, DISTINCT if is_distinct else UNSORTED, None)
 
 
 cdef int put_in_order(

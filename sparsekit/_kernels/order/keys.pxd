@@ -14,3 +14,4 @@ cpdef int convert(Index index, Index out) except -1
 cpdef cnp.ndarray offsets_if_sorted(Index index)
 cpdef intp largest(cnp.ndarray ids) except -2
 cpdef tuple relabel(Index index)
+cdef tuple find_repeats(Index index, bint is_shared)

@@ -1,7 +1,7 @@
 """Single passes over an index: flatten and unflatten it, and find its order and its runs."""
 
 cimport numpy as cnp
-from libc.stdint cimport INT32_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from sparsekit._kernels.access.flags cimport find_set
 from sparsekit._kernels.access.index cimport (
@@ -20,8 +20,8 @@ from sparsekit._kernels.access.tables cimport (
     Table,
     describe,
     is_plain_block,
-    load,
     store,
+    view_or_load,
 )
 from sparsekit._kernels.runtime.common cimport (
     BAD_INDEX,
@@ -35,9 +35,11 @@ from sparsekit._kernels.runtime.common cimport (
     intp,
     prefetch_bytes,
     scrambled,
+    sk_atomic_load,
+    sk_atomic_or,
 )
-from sparsekit._kernels.runtime.pool cimport run
-from sparsekit._kernels.runtime.scratch cimport new_vector
+from sparsekit._kernels.runtime.pool cimport parallel_for, run, workers_for
+from sparsekit._kernels.runtime.scratch cimport new_vector, new_zeros
 
 cnp.import_array()
 
@@ -176,6 +178,72 @@ def drop_overwritten(cnp.ndarray keys not None, intp size):
             seen[place >> 3] |= 1 << (place & 7)
 
 
+cdef struct Repeats:
+    intp* marks  # two bits for each key or its hash: that it came, and that it came again
+    int hash_bits  # 0: no hash
+    bint is_shared
+    Table singles
+    uint8_t* flags
+
+
+cdef inline uint64_t place_of(const Repeats* job, intp key) noexcept nogil:
+    return scrambled(key, job.hash_bits) if job.hash_bits else <uint64_t>(key + 1)
+
+
+cdef int mark_keys(void* state, intp start, intp* keys, intp n) noexcept nogil:
+    cdef Repeats job = (<Repeats*>state)[0]
+    cdef uint64_t place
+    cdef intp i, bit
+    cdef intp* marks
+    for i in range(n):
+        place = place_of(&job, keys[i])
+        marks, bit = job.marks + (place >> 5), 1ULL << 2 * (place & 31)
+        if not job.is_shared:
+            marks[0] |= bit | (marks[0] & bit) << 1
+        elif not sk_atomic_load(marks) & bit << 1 and sk_atomic_or(marks, bit) & bit:
+            sk_atomic_or(marks, bit << 1)
+    return OK
+
+
+cdef int flag_keys(void* state, intp start, intp* keys, intp n) noexcept nogil:
+    cdef Repeats job = (<Repeats*>state)[0]
+    cdef uint64_t place
+    cdef intp i, repeats
+    for i in range(n):
+        place = place_of(&job, keys[i])
+        repeats = job.marks[place >> 5] >> 2 * (place & 31) + 1 & 1
+        job.flags[start + i] = repeats & (keys[i] >= 0)
+        keys[i] |= -repeats
+    write_column(&job.singles, start, keys, n)
+    return OK
+
+
+cdef tuple find_repeats(Index index, bint is_shared):
+    """Flag each of the private, flat keys that comes more than once, and a few others.
+
+    Return the flags, and a copy of the keys with -1 for those. Threads can share the marking, at
+    the price of atomic operations.
+    """
+    cdef Repeats job
+    cdef intp n = index.view.length, n_tasks = ceil_div(n, GRAIN), n_places = index.view.size + 1
+    job.hash_bits, job.is_shared = 0, is_shared
+    if n_places // 64 > n:
+        job.hash_bits = bit_length(32 * n | 63)
+        n_places = <intp>1 << job.hash_bits
+    cdef intp n_words = ceil_div(n_places, 32)
+    cdef cnp.ndarray marks = new_zeros(1, &n_words, cnp.PyArray_DescrFromType(cnp.NPY_INTP))
+    cdef cnp.ndarray flags = new_vector(n, cnp.NPY_BOOL)
+    cdef cnp.ndarray singles = new_vector(n, cnp.PyArray_TYPE(index.columns))
+    job.marks, job.flags = <intp*>cnp.PyArray_DATA(marks), <uint8_t*>cnp.PyArray_DATA(flags)
+    describe(singles, &job.singles)
+    cdef Pass marking = Pass(&index.view, -1, mark_keys, &job)
+    cdef intp n_workers = workers_for(n_tasks if is_shared else 1)
+    with nogil:
+        parallel_for(pass_task, &marking, n_tasks, n_workers)
+    visit_keys(index, -1, flag_keys, &job)
+    return flags, singles
+
+
 cdef int write_changes(void* state, intp start, intp* keys, intp n) noexcept nogil:
     cdef uint8_t* changes = <uint8_t*>state + start
     cdef intp i
@@ -284,16 +352,24 @@ cdef struct Largest:
 
 cdef int largest_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Largest* job = <Largest*>context
-    cdef int64_t ids[BLOCK]
-    cdef int64_t largest = INT64_MIN
-    cdef intp i, n, start = task * GRAIN, stop = min(start + GRAIN, job.ids.n_rows)
+    cdef int64_t buffer[BLOCK]
+    cdef int64_t largest[16]  # independent chains
+    cdef const int64_t* ids
+    cdef intp c, i, n, start = task * GRAIN, stop = min(start + GRAIN, job.ids.n_rows)
+    for c in range(16):
+        largest[c] = -1
     while start < stop:
         n = min(<intp>BLOCK, stop - start)
-        load(&job.ids, Lane(0, 0, 1), Rows(start, NULL, n), INT64, ids)
-        for i in range(n):
-            largest = max(largest, ids[i])
+        ids = <int64_t*>view_or_load(&job.ids, Lane(0, 0, 1), Rows(start, NULL, n), INT64, buffer)
+        for i in range(n // 16):
+            for c in range(16):
+                largest[c] = max(largest[c], ids[16 * i + c])
+        for i in range(n & -16, n):
+            largest[0] = max(largest[0], ids[i])
         start += n
-    job.results[task] = largest
+    for c in range(16):
+        largest[0] = max(largest[0], largest[c])
+    job.results[task] = largest[0]
     return OK
 
 
@@ -302,9 +378,9 @@ cpdef intp largest(cnp.ndarray ids) except -2:
     cdef Largest job
     describe(ids, &job.ids)
     cdef cnp.npy_intp task, n_tasks = ceil_div(job.ids.n_rows, GRAIN)
-    cdef cnp.ndarray results = new_vector(n_tasks, cnp.NPY_INT64)
     cdef int64_t result = -1
-    job.results = <int64_t*>cnp.PyArray_DATA(results)
+    cdef cnp.ndarray results = new_vector(n_tasks, cnp.NPY_INT64) if n_tasks > 1 else None
+    job.results = &result if results is None else <int64_t*>cnp.PyArray_DATA(results)
     run(largest_task, &job, n_tasks)
     for task in range(n_tasks):
         result = max(result, job.results[task])

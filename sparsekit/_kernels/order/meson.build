@@ -1,5 +1,5 @@
 kernels += {
-  'order/keys': unrolled,
+  'order/keys': tiled + unrolled,
   'order/partition': unrolled,
   'order/sorting': unrolled,
 }

@@ -7,10 +7,10 @@ from sparsekit._kernels.runtime.common cimport Kind, ceil_div, intp
 
 cpdef enum State:
     COUNT, TRUTHS, TOTAL, WEIGHTED_TOTAL, PRODUCT, COMPLEX_PRODUCT, MOMENTS, POWERS
-    LEAST, GREATEST, FIRST, LAST
+    BOUNDS, LEAST, GREATEST, FIRST, LAST
 
 cdef enum:
-    MAX_STATES = 12
+    MAX_STATES = 13
     MAX_SLOTS = 32
     TILE = 4  # interleaved cells
     IDS_AHEAD = 24

@@ -10,7 +10,9 @@ from libc.string cimport memcpy, memset
 from sparsekit._kernels.access.index cimport load_keys
 from sparsekit._kernels.access.tables cimport Rows, view_or_load
 from sparsekit._kernels.access.terms cimport stage_weights
+from sparsekit._kernels.reduce.runs cimport bound_run, find_value, sum_run
 from sparsekit._kernels.reduce.states cimport (
+    Bounds,
     ComplexProduct,
     Count,
     First,
@@ -30,6 +32,7 @@ from sparsekit._kernels.reduce.states cimport (
     merge,
     merge_zeros,
     recentre,
+    slot_of,
     start,
     state_t,
     step,
@@ -48,7 +51,7 @@ from sparsekit._kernels.runtime.common cimport (
 from sparsekit._kernels.runtime.streams cimport CHUNK, ITEMS_AHEAD, Streams, prefetch_chunk
 
 cdef enum:
-    MIN_TILED_RUN = 48  # terms that pay for merging the cells of a tile
+    MIN_RUN = 6  # terms that pay for joining several chains
     ROWS_AHEAD = 6
 
 cdef enum Action:
@@ -85,40 +88,40 @@ cdef inline void add_item(
 
 cdef inline void add_tile(
     state_t* state, Slot* tile, const value_t* values, intp n, const double* weights,
-    intp position_step, Mask skips, Term term,
+    Mask skips, Term term,
 ) noexcept nogil:
     """Give each of `n` interleaved cells one term."""
     cdef value_t held[TILE + 1]  # read first, or the compiler must assume an overlap
     cdef double held_weights[TILE]
-    cdef intp c, position = term.position
+    cdef intp c
     cdef Mask is_due = 0
     for c in range(n):
         held[c] = values[c]
         held_weights[c] = weights[c] if state_t is WeightedTotal and weights else term.weight
     for c in range(n):
         term.is_present = ~(is_missing(held[c], term.has_nat) & skips)
-        term.position, term.weight = position + c * position_step, held_weights[c]
-        term.is_imaginary = c & 1
+        term.weight, term.is_imaginary = held_weights[c], c & 1
         is_due |= step(state, tile + c, TILE, &held[c], term)
     for c in range(n if sk_unlikely(is_due != 0) else 0):
         recentre(tile + c, TILE, values)
 
 
 cdef inline void add_column(
-    state_t* state, Slot* rows, const value_t* values, Pass work
+    state_t* state, Slot* rows, const value_t* values, Pass work, Mask has_nat, bint is_far
 ) noexcept nogil:
     """Missing terms have been sent to a spare row, so none needs a mask here."""
-    cdef Cells cells
     cdef intp i, stop, first = 0, n_slots = work.cells.n_slots
-    cells.has_nat, work.cells = work.cells.has_nat, &cells  # a copy stays in a register
+    cdef Term term
     while first < work.n:
         stop = min(work.n, first + CHUNK)
         if work.streams:
             prefetch_chunk(work.streams, work.first + first + ITEMS_AHEAD)
         for i in range(first, stop):
-            if work.prefetches:
+            if is_far:
                 sk_prefetch(<uintptr_t>rows + work.ids[i + IDS_AHEAD] * n_slots * sizeof(Slot))
-            add_item(state, rows + work.ids[i] * n_slots, values + i, term_at(state, &work, i))
+            term = term_at(state, &work, i)
+            term.has_nat = has_nat
+            add_item(state, rows + work.ids[i] * n_slots, values + i, term)
         first = stop
 
 
@@ -141,13 +144,13 @@ cdef inline void add_rows(
         while c + TILE <= width:
             add_tile(
                 state, row + c * n_slots, values + c, TILE, weights + c if weights else weights,
-                0, skips, term,
+                skips, term,
             )
             c += TILE
         if c < width:
             add_tile(
                 state, row + c * n_slots, values + c, width - c,
-                weights + c if weights else weights, 0, skips, term,
+                weights + c if weights else weights, skips, term,
             )
         values += width
         if weights:
@@ -157,36 +160,36 @@ cdef inline void add_rows(
 cdef inline void add_runs(
     state_t* state, Slot* rows, const value_t* values, Pass work
 ) noexcept nogil:
-    """Keep each run's cell in registers. A long run is dealt out to the cells of a tile."""
-    cdef Slot cell[4]
-    cdef Slot tile[4 * TILE]
-    cdef intp r, k, i = 0, stop, n_slots = count_slots(state, values)
-    cdef Mask skips = work.cells.skips
+    """Add each run to its cell: at once if the state knows how, or else term by term."""
+    cdef Slot whole[4]
+    cdef value_t extreme
+    cdef intp r, at, i = 0, stop
+    cdef Mask skips = work.cells.skips, has_nat = 0 if value_t is double else work.cells.has_nat
     cdef Term term
     for r in range(work.n):
         stop = work.ids[r + 1] - work.first
-        for k in range(n_slots):
-            cell[k] = rows[k]
-        if stop - i >= MIN_TILED_RUN and not work.positions:
-            memset(tile, 0, n_slots * TILE * sizeof(Slot))
-            for k in range(TILE):
-                start(state, &tile[k], TILE, values)
-            while i + TILE <= stop:
-                term = term_at(state, &work, i)
-                add_tile(
-                    state, &tile[0], values + i, TILE,
-                    work.weights + i if work.weights else work.weights, 1, skips, term,
-                )
-                i += TILE
-            for k in range(TILE):
-                merge(state, &cell[0], 1, &tile[k], TILE, values, term)
+        if stop - i >= MIN_RUN:
+            term = term_at(state, &work, i)
+            if state_t is Bounds:
+                if bound_run(values + i, stop - i, skips, has_nat, whole):
+                    merge(state, rows, 1, &whole[0], 1, values, term)
+                    i = stop
+            elif state_t is Least or state_t is Greatest:
+                if bound_run(values + i, stop - i, skips, has_nat, whole):
+                    extreme = (<value_t*>whole)[1 if state_t is Least else 2]
+                    at = i + find_value(values + i, stop - i, extreme)
+                    if whole[0]:
+                        add_item(state, rows, values + at, term_at(state, &work, at))
+                    i = stop
+            elif state_t is Moments or state_t is Count or state_t is Total and value_t is double:
+                sum_run(state, values + i, stop - i, skips, has_nat, whole)
+                merge(state, rows, 1, &whole[0], 1, values, term)
+                i = stop
         while i < stop:
             term = term_at(state, &work, i)
-            term.is_present = ~(is_missing(values[i], term.has_nat) & skips)
-            add_item(state, &cell[0], values + i, term)
+            term.is_present = ~(is_missing(values[i], has_nat) & skips)
+            add_item(state, rows, values + i, term)
             i += 1
-        for k in range(n_slots):
-            rows[k] = cell[k]
         rows += work.cells.n_slots
 
 
@@ -213,14 +216,17 @@ cdef inline void visit_cells(
 cdef intp act(
     state_t* state, Action action, intp offset, const value_t* values, Pass work
 ) noexcept nogil:
+    cdef Mask has_nat = 0 if value_t is double else work.cells.has_nat
     if action == ADD_BY_ID and work.width > 1:
         add_rows(state, work.rows + offset * TILE, values, work)
     elif action == ADD_BY_ID or action == ADD_BY_OFFSET:
         if state_t is not ComplexProduct:  # which has two columns
             if action == ADD_BY_OFFSET:
                 add_runs(state, work.rows + offset, values, work)
+            elif work.prefetches:
+                add_column(state, work.rows + offset, values, work, has_nat, True)
             else:
-                add_column(state, work.rows + offset, values, work)
+                add_column(state, work.rows + offset, values, work, has_nat, False)
     elif action == MERGE and work.width == 1:
         visit_cells(state, MERGE, offset, values, work, 1)
     elif action != MEASURE:
@@ -243,6 +249,8 @@ cdef intp act_on_values(
         return act(<Moments*>NULL, action, offset, values, work)
     if state == State.POWERS:
         return act(<Powers*>NULL, action, offset, values, work)
+    if state == State.BOUNDS:
+        return act(<Bounds*>NULL, action, offset, values, work)
     if state == State.LEAST:
         return act(<Least*>NULL, action, offset, values, work)
     if state == State.GREATEST:
@@ -273,7 +281,6 @@ cdef void act_on_all(Action action, Pass work) noexcept nogil:
     for s in range(work.cells.n_states):
         act_on(work.cells.states[s], action, work.cells.offsets[s], work)
         work.streams = NULL
-        work.prefetches &= work.cells.n_slots > 4
 
 
 cdef inline Pass pass_over(const Cells* cells, Slot* rows, intp n, intp width) noexcept nogil:
@@ -346,12 +353,16 @@ cdef int stage_terms(
     return OK
 
 
-cdef inline void divert_missing(
-    const value_t* values, intp n, Mask has_nat, intp* ids, intp spare_row
+cdef inline const void* divert_missing(
+    const value_t* values, intp n, Mask has_nat, intp* ids, intp spare_row, Slot* cleaned
 ) noexcept nogil:
+    """Send missing terms to the spare row, as zeros, on which no step takes a rare branch."""
     cdef intp i
+    cdef Mask is_absent
     for i in range(n):
-        ids[i] = choose(is_missing(values[i], has_nat), spare_row, ids[i])
+        is_absent = is_missing(values[i], has_nat)
+        ids[i], cleaned[i] = choose(is_absent, spare_row, ids[i]), slot_of(values[i]) & ~is_absent
+    return cleaned
 
 
 cdef int add_by_id(
@@ -360,12 +371,13 @@ cdef int add_by_id(
 ) noexcept nogil:
     """Add a block of terms to the rows that `ids` name. IDS_AHEAD more ids serve to prefetch."""
     cdef Pass work = pass_over(cells, rows, n, lane.width)
+    cdef Slot* cleaned = <Slot*>stage.pointers
     if stage_terms(&work, terms, lane, start, n, stage):
         return BAD_INDEX
     if cells.skips and lane.width == 1 and cells.work == FLOAT64:
-        divert_missing(<const double*>work.values, n, 0, ids, spare_row)
-    elif cells.skips and lane.width == 1:
-        divert_missing(<const int64_t*>work.values, n, cells.has_nat, ids, spare_row)
+        work.values = divert_missing(<double*>work.values, n, 0, ids, spare_row, cleaned)
+    elif cells.skips and lane.width == 1 and cells.has_nat:
+        work.values = divert_missing(<int64_t*>work.values, n, -1, ids, spare_row, cleaned)
     work.ids, work.prefetches, work.streams = ids, prefetches, &stage.streams
     act_on_all(ADD_BY_ID, work)
     return OK

@@ -4,6 +4,9 @@ from sparsekit._kernels.order.partition cimport MAX_PIECE_LENGTH, Partition
 from sparsekit._kernels.reduce.results cimport Results
 from sparsekit._kernels.runtime.common cimport intp
 
+cdef enum:
+    IN_ORDER = 0  # as a number of pieces: add exactly as a loop over the terms does
+
 cdef int reduce(
     const TermsView* terms, const IndexView* keys, const Results* results, intp n_pieces
 ) except -1

@@ -48,13 +48,14 @@ from sparsekit._kernels.order.partition cimport (
     next_run,
 )
 from sparsekit._kernels.reduce.cells cimport IDS_AHEAD, add_by_id
-from sparsekit._kernels.reduce.reducers cimport SUM, total_kind
+from sparsekit._kernels.reduce.reducers cimport PROD, SUM, total_kind
 from sparsekit._kernels.reduce.results cimport (
     Results,
     absorb_totals,
     bytes_per_row,
     emit,
     needs_counts,
+    run_tasks,
     start_totals,
 )
 from sparsekit._kernels.reduce.totals cimport BYTES_AHEAD, Block, add_block
@@ -77,7 +78,7 @@ from sparsekit._kernels.runtime.common cimport (
     share,
 )
 from sparsekit._kernels.runtime.pool cimport Slots, allocate_slots, parallel_for, slot, workers_for
-from sparsekit._kernels.runtime.scratch cimport desk
+from sparsekit._kernels.runtime.scratch cimport DESK_BYTES, desk
 
 cdef enum:
     N_COPIES = 4
@@ -92,6 +93,7 @@ cdef struct Job:
     intp n_rows  # of totals: the segments, and one more for dropped terms
     intp n_copies  # of those rows, used in turn so that a repeated id does not wait for itself
     intp n_pieces
+    bint has_parts  # pieces or copies, which a second pass merges
     intp merge_length
     intp counts_offset  # in a slot; 0 if nothing is counted
     Slots totals
@@ -131,12 +133,13 @@ cdef int summarise_range(
     while start < stop:
         n = min(block_length(lane.width, job.source.work), stop - start)
         n_known = min(n + IDS_AHEAD * prefetches, stop - start)
+        memset(ids + n_known, 0, (n + IDS_AHEAD - n_known) * prefetches * sizeof(intp))
         if load_keys(job.keys, start, n_known, spare_row, ids):
             return BAD_INDEX
         deal_to_copies(job, ids, n)
         if add_by_id(
-            &job.results.summary.cells, <int64_t*>totals, ids, spare_row,
-            prefetches and n_known == n + IDS_AHEAD, job.source, lane, start, n, stage,
+            &job.results.summary.cells, <int64_t*>totals, ids, spare_row, prefetches, job.source,
+            lane, start, n, stage,
         ):
             return BAD_INDEX
         start += n
@@ -249,11 +252,11 @@ cdef int piece_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Job* job = <Job*>context
     cdef Lane lane = lane_at(&job.source.data, task // job.n_pieces)
     cdef intp piece = task % job.n_pieces
-    cdef char* totals = slot(&job.totals, task if job.n_pieces > 1 else worker)
+    cdef char* totals = slot(&job.totals, task if job.has_parts else worker)
     clear(job, lane, job.n_copies * job.n_rows, totals)
     cdef intp start = piece_start(job, piece), stop = piece_start(job, piece + 1)
     cdef int status = add_range(job, lane, start, stop, totals)
-    if status or job.n_pieces > 1:
+    if status or job.has_parts:
         return status
     return finish(job, lane, worker, 0, job.n_rows - 1, 0)
 
@@ -285,30 +288,38 @@ cdef object allocate_totals(Job* job, intp n_slots):
     cdef intp width = min(job.source.data.width, <intp>MAX_WIDTH)
     cdef intp n_bytes = ceil_div(n_rows * bytes_per_row(job.results, job.kind, width), 8) * 8
     job.counts_offset = n_bytes if needs_counts(job.results) else 0
-    return allocate_slots(&job.totals, n_slots, n_bytes + (8 * n_rows if job.counts_offset else 0))
+    n_bytes += 8 * n_rows if job.counts_offset else 0
+    if n_slots > 1 or n_bytes > L1_BYTES:
+        return allocate_slots(&job.totals, n_slots, n_bytes)
+    job.totals = Slots(<char*>desk() + DESK_BYTES - L1_BYTES, n_bytes)  # the caller works alone
 
 
 cdef int reduce(
     const TermsView* terms, const IndexView* keys, const Results* results, intp n_pieces
 ) except -1:
     """Reduce `terms` by `keys`, and return a status. A bad key writes nothing."""
-    cdef Job job = start_job(terms, keys, results, n_pieces)
+    cdef Job job = start_job(terms, keys, results, max(n_pieces, 1))
     cdef intp n = job.keys.length, width = job.source.data.width
     cdef intp n_lanes = count_lanes(&job.source.data)
     cdef int status
     assert job.keys.size == job.results.n_segments and n_lanes
-    if job.n_rows * width <= MAX_COPIED_TOTALS and n >= 4 * BLOCK:
+    if job.n_rows * width <= MAX_COPIED_TOTALS and n >= 4 * BLOCK and n_pieces != IN_ORDER:
         job.n_copies = N_COPIES
+    job.has_parts = job.n_pieces * job.n_copies > 1
+    # A sum is declined only for its parts, and never once a target has been written.
+    cdef bint multiplies = results.op == PROD
+    cdef int piece_flags = results.range_flags if multiplies or job.has_parts else 0
+    cdef int merge_flags = results.range_flags if multiplies or not results.merge else 0
     job.merge_length = max(1, 4 * BLOCK // width)
     cdef intp n_tasks = n_lanes * job.n_pieces
     cdef intp n_merges = n_lanes * ceil_div(job.keys.size, job.merge_length)
     cdef intp n_items = (n + job.n_rows) * (width + 1) * job.source.data.n_planes
     cdef intp n_workers = workers_for(min(n_tasks, n_items // GRAIN))
-    _scratch = allocate_totals(&job, n_tasks if job.n_pieces > 1 else n_workers)
+    _scratch = allocate_totals(&job, n_tasks if job.has_parts else n_workers)
     with nogil:
-        status = parallel_for(piece_task, &job, n_tasks, n_workers)
-        if status == OK and job.n_pieces > 1:
-            status = parallel_for(merge_task, &job, n_merges, n_workers)
+        status = run_tasks(piece_flags, piece_task, &job, n_tasks, n_workers)
+        if status == OK and job.has_parts:
+            status = run_tasks(merge_flags, merge_task, &job, n_merges, n_workers)
     return status
 
 
@@ -401,5 +412,5 @@ cdef int reduce_buckets(
     _scratch = allocate_totals(&job, n_workers * n_pieces)
     with nogil:
         parallel_for(clear_task, &job, n_workers * n_pieces, n_workers)
-        status = parallel_for(bucket_task, &job, buckets.n_buckets, n_workers)
+        status = run_tasks(results.range_flags, bucket_task, &job, buckets.n_buckets, n_workers)
     return status

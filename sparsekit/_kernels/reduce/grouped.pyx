@@ -40,6 +40,7 @@ from sparsekit._kernels.reduce.results cimport (
     bytes_per_row,
     emit,
     needs_counts,
+    run_tasks,
     start_totals,
 )
 from sparsekit._kernels.reduce.tiles cimport Batch, fold
@@ -60,7 +61,7 @@ from sparsekit._kernels.runtime.common cimport (
     share,
     work_size,
 )
-from sparsekit._kernels.runtime.pool cimport Slots, allocate_slots, parallel_for, slot, workers_for
+from sparsekit._kernels.runtime.pool cimport Slots, allocate_slots, slot, workers_for
 from sparsekit._kernels.runtime.scratch cimport desk
 
 cnp.import_array()
@@ -336,7 +337,7 @@ cdef int reduce(const TermsView* terms, cnp.ndarray offsets, const Results* resu
     if job.n_pieces > 1:
         _scratch = allocate_slots(&job.partials, 2 * n_tasks, row_bytes)
     with nogil:
-        status = parallel_for(piece_task, &job, n_tasks, n_workers)
+        status = run_tasks(results.range_flags, piece_task, &job, n_tasks, n_workers)
         if job.n_pieces > 1 and not status & BAD_INDEX:
-            status |= parallel_for(join_task, &job, n_lanes, 1)
+            status |= run_tasks(results.range_flags, join_task, &job, n_lanes, 1)
     return status

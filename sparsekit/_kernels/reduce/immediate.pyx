@@ -8,7 +8,8 @@ are undone and declined if a partial sum did.
 from libc.stdint cimport INT32_MIN, int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memset
 
-from sparsekit._kernels.access.claims cimport UNSORTED, Claim, Owners, advance, claim_rows
+from sparsekit._kernels.access.claims cimport DISTINCT, UNSORTED, Claim, Owners, advance, claim_rows
+from sparsekit._kernels.access.floats cimport is_huge
 from sparsekit._kernels.access.index cimport IndexView, follow_keys, load_keys
 from sparsekit._kernels.access.tables cimport (
     Lane,
@@ -53,7 +54,6 @@ from sparsekit._kernels.runtime.scratch cimport desk
 
 cdef enum:
     MAX_REPEATS = 60  # roundings in float32 that keep the error below 4e-6
-    HUGE_BITS = (127 + 102) << 23  # a smaller float32 cannot carry a finite one to infinity
 
 cdef struct Job:
     const TermsView* source
@@ -101,16 +101,14 @@ cdef int count_repeats(const Job* job, intp task) noexcept nogil:
 cdef int measure_terms(const Table* data, intp start, intp stop) noexcept nogil:
     cdef Stage* stage = <Stage*>desk()
     cdef Lane lane = Lane(0, 0, data.width)
-    cdef intp i, n
-    cdef const int32_t* bits
-    cdef int32_t largest = 0
-    while start < stop:
-        n = min(block_length(lane.width, FLOAT32), stop - start)
-        bits = <int32_t*>view_or_load(data, lane, Rows(start, NULL, n), FLOAT32, stage.values)
-        for i in range(n * lane.width):
-            largest = max(largest, bits[i] & 0x7FFFFFFF)
-        start += n
-    return DECLINED if largest >= HUGE_BITS else OK
+    cdef Rows rows = Rows(start, NULL, 0)
+    while rows.first < stop:
+        rows.n = min(block_length(lane.width, FLOAT32), stop - rows.first)
+        values = <const float*>view_or_load(data, lane, rows, FLOAT32, stage.values)
+        if is_huge(values, rows.n * lane.width):
+            return DECLINED
+        rows.first += rows.n
+    return OK
 
 
 cdef int screen_task(void* context, intp task, intp worker) noexcept nogil:
@@ -214,7 +212,7 @@ cdef int reduce(const TermsView* terms, Owners owners, const Results* results) e
     cdef intp n_screens = 0, n_fills = 0 if job.results.merge else ceil_div(out.n_rows * width, GRAIN)
     cdef intp n_counts
     cdef Slots scratch
-    if out.kind == FLOAT32 and job.results.op == SUM:
+    if out.kind == FLOAT32 and job.results.op == SUM and owners.shift != DISTINCT:
         job.n_counters = 1 if owners.shift == UNSORTED else owners.n
         n_screens = job.n_counters + ceil_div(n, job.piece_length)
         job.counts = NULL

@@ -18,7 +18,7 @@ from sparsekit._kernels.runtime.common cimport (
 )
 
 cdef enum Op:
-    SUM, MIN, MAX
+    SUM, PROD, MIN, MAX
 
 cdef enum:
     # float32 terms that are added one after another. With 10 additions to join those of a block,
@@ -27,6 +27,8 @@ cdef enum:
 
 ctypedef struct Sum:
     char unused
+ctypedef struct Prod:
+    char unused
 ctypedef struct Min:
     char unused
 ctypedef struct Max:
@@ -34,14 +36,16 @@ ctypedef struct Max:
 
 ctypedef fused op_t:
     Sum
+    Prod
     Min
     Max
 
 
-cdef inline Kind work_kind(Kind source, Kind result) noexcept nogil:
+cdef inline Kind work_kind(Op op, Kind source, Kind result) noexcept nogil:
     """Return the compiled type in which a fold gets from `source` to `result`."""
+    cdef bint is_narrow = FLOAT16 <= source <= FLOAT32 and result <= FLOAT32
     if result >= FLOAT16:
-        return FLOAT32 if FLOAT16 <= source <= FLOAT32 and result <= FLOAT32 else FLOAT64
+        return FLOAT32 if is_narrow and op != PROD else FLOAT64
     return UINT64 if source == UINT64 or result == UINT64 else INT64
 
 
@@ -53,6 +57,8 @@ cdef inline Kind total_kind(Op op, Kind work) noexcept nogil:
 cdef inline work_t identity(op_t* op, const work_t* like) noexcept nogil:
     if op_t is Sum:
         return 0
+    elif op_t is Prod:
+        return 1
     elif work_t is int64_t:
         return INT64_MAX if op_t is Min else INT64_MIN
     elif work_t is uint64_t:
@@ -64,6 +70,8 @@ cdef inline work_t identity(op_t* op, const work_t* like) noexcept nogil:
 cdef inline number_t step(op_t* op, number_t total, number_t term) noexcept nogil:
     if op_t is Sum:
         return total + term
+    elif op_t is Prod:
+        return total * term
     else:
         # The comparison keeps a NaN total, and the last line adopts a NaN term.
         if op_t is Min:

@@ -5,10 +5,11 @@ from sparsekit._kernels.reduce.cells cimport slots_per_row
 from sparsekit._kernels.reduce.reducers cimport Op
 from sparsekit._kernels.reduce.summary cimport SummaryView
 from sparsekit._kernels.runtime.common cimport Kind, intp, work_size
+from sparsekit._kernels.runtime.pool cimport Task
 
 # The reductions that keep one total per cell, which the fastest loops serve.
 cpdef enum Fold:
-    NONE, SUM, DIFFERENCE, MEAN, SQRT_N, MIN, MAX
+    NONE, SUM, DIFFERENCE, MEAN, SQRT_N, PRODUCT, MIN, MAX
 
 cdef enum Divide:
     BY_NOTHING, BY_COUNT, BY_ROOT_OF_COUNT, BY_TABLE
@@ -23,6 +24,7 @@ cdef struct Results:
     intp n_segments
     const intp* rows  # NULL: segment s goes to row s
     bint merge  # combine with what `out` holds, and touch no row that gets no term
+    int range_flags  # floating-point exceptions on which the kernel is to return DECLINED
     bint dry_run  # only report whether the results fit
 
 cdef int describe_fold(
@@ -35,6 +37,9 @@ cdef void start_totals(
 ) noexcept nogil
 cdef void absorb_totals(
     const Results* results, Kind kind, void* totals, const void* others, intp n_rows, intp width
+) noexcept nogil
+cdef int run_tasks(
+    int range_flags, Task task, void* job, intp n_tasks, intp n_workers
 ) noexcept nogil
 cdef void negate(Kind kind, void* values, intp n) noexcept nogil
 cdef int emit(

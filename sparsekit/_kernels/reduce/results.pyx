@@ -6,6 +6,7 @@ from libc.math cimport sqrt
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
+from sparsekit._kernels.access.floats cimport take_flags
 from sparsekit._kernels.access.tables cimport (
     Lane,
     Rows,
@@ -21,10 +22,11 @@ from sparsekit._kernels.access.tables cimport (
 from sparsekit._kernels.access.terms cimport head_end, heads_of
 from sparsekit._kernels.reduce cimport reducers
 from sparsekit._kernels.reduce.cells cimport merge_rows, start_rows
-from sparsekit._kernels.reduce.reducers cimport Max, Min, Sum, identity, op_t, step
+from sparsekit._kernels.reduce.reducers cimport Max, Min, Prod, Sum, identity, op_t, step
 from sparsekit._kernels.reduce.summary cimport write_summary
 from sparsekit._kernels.runtime.common cimport (
     BLOCK,
+    DECLINED,
     FLOAT32,
     FLOAT64,
     INT64,
@@ -36,6 +38,7 @@ from sparsekit._kernels.runtime.common cimport (
     work_size,
     work_t,
 )
+from sparsekit._kernels.runtime.pool cimport Task, parallel_for
 
 cnp.import_array()
 
@@ -67,6 +70,8 @@ cdef int describe_fold(
         results.op, results.negate = reducers.SUM, fold == Fold.DIFFERENCE
     elif fold == Fold.MEAN or fold == Fold.SQRT_N:
         results.op, results.divide = reducers.SUM, BY_COUNT if fold == Fold.MEAN else BY_ROOT_OF_COUNT
+    elif fold == Fold.PRODUCT:
+        results.op = reducers.PROD
     elif fold == Fold.MIN:
         results.op = reducers.MIN
     elif fold == Fold.MAX:
@@ -91,6 +96,29 @@ cdef int redirect(Results* results, cnp.ndarray rows) except -1:
     assert cnp.PyArray_ISCARRAY_RO(rows) and cnp.PyArray_ITEMSIZE(rows) == sizeof(intp)
     results.rows, results.n_segments = <const intp*>cnp.PyArray_DATA(rows), len(rows)
     return 0
+
+
+cdef struct Watched:
+    Task task
+    void* job
+    int flags
+
+
+cdef int watched_task(void* context, intp task, intp worker) noexcept nogil:
+    cdef const Watched* watched = <Watched*>context
+    take_flags(watched.flags)  # forget whatever ran on this thread before
+    cdef int status = watched.task(watched.job, task, worker)
+    return status | DECLINED if take_flags(watched.flags) else status
+
+
+cdef int run_tasks(
+    int range_flags, Task task, void* job, intp n_tasks, intp n_workers
+) noexcept nogil:
+    """Like `parallel_for`, and DECLINED if a task raises one of these floating-point exceptions."""
+    cdef Watched watched = Watched(task, job, range_flags)
+    if not range_flags:
+        return parallel_for(task, job, n_tasks, n_workers)
+    return parallel_for(watched_task, &watched, n_tasks, n_workers)
 
 
 cdef inline void merge_run(
@@ -163,6 +191,8 @@ cdef intp act(op_t* op, Action action, work_t* totals, Operands operands) noexce
 cdef intp act_on_type(Op op, Action action, work_t* totals, Operands operands) noexcept nogil:
     if op == reducers.SUM:
         return act(<Sum*>NULL, action, totals, operands)
+    if op == reducers.PROD:
+        return act(<Prod*>NULL, action, totals, operands)
     if op == reducers.MIN:
         return act(<Min*>NULL, action, totals, operands)
     if op == reducers.MAX:
@@ -264,7 +294,9 @@ cdef int emit_batch(
     cdef intp i
     # A plain target is merged with where it lies. Any other has its touched rows loaded and stored.
     cdef Kind stored = FLOAT32 if kind == FLOAT64 and results.out.kind == FLOAT32 else kind
-    cdef bint is_in_place = results.merge and is_plain_block(&results.out, lane, stored)
+    cdef bint is_in_place = (
+        results.merge and not results.dry_run and is_plain_block(&results.out, lane, stored)
+    )
     cdef bint squeezes = results.merge and not (is_in_place or results.summary)
     cdef Operands operands = operands_of(totals, NULL, rows.n, lane.width)
     if results.rows or squeezes:

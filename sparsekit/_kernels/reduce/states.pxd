@@ -8,6 +8,7 @@ from libc.math cimport INFINITY, NAN, fabs, frexp, isfinite, isinf, ldexp, log, 
 from libc.stdint cimport INT64_MIN, int64_t, uint64_t
 
 from sparsekit._kernels.access.floats cimport Double, exp_below_40
+from sparsekit._kernels.reduce.reducers cimport Max, Min, identity
 from sparsekit._kernels.runtime.common cimport intp, sk_unlikely
 
 ctypedef int64_t Slot
@@ -34,6 +35,8 @@ ctypedef struct Moments:  # count, centre, sum of the deviations from that, sum 
     char unused
 ctypedef struct Powers:  # count, maximum, sum of exp(term - maximum)
     char unused
+ctypedef struct Bounds:  # count, minimum, maximum; a missing value stays in the minimum
+    char unused
 ctypedef struct Least:  # position + 1, value
     char unused
 ctypedef struct Greatest:
@@ -52,6 +55,7 @@ ctypedef fused state_t:
     ComplexProduct
     Moments
     Powers
+    Bounds
     Least
     Greatest
     First
@@ -114,10 +118,25 @@ cdef inline Mask is_missing(value_t value, Mask has_nat) noexcept nogil:
         return mask_of(<int64_t>value == INT64_MIN) & has_nat
 
 
+cdef inline value_t worst(state_t* state, const value_t* like) noexcept nogil:
+    if state_t is Least:
+        return identity(<Min*>NULL, like)
+    else:
+        return identity(<Max*>NULL, like)
+
+
+cdef inline bint is_beyond(state_t* state, value_t value, value_t best) noexcept nogil:
+    return value < best if state_t is Least else value > best
+
+
+cdef inline value_t further(state_t* state, value_t value, value_t best) noexcept nogil:
+    return value if is_beyond(state, value, best) else best
+
+
 cdef inline Mask beats(state_t* state, value_t value, value_t best, Mask has_nat) noexcept nogil:
     """Tell whether `value` is the more extreme. A missing value beats all others."""
-    cdef Mask is_beyond = mask_of(value < best if state_t is Least else value > best)
-    return (is_beyond | is_missing(value, has_nat)) & ~is_missing(best, has_nat)
+    cdef Mask wins = mask_of(is_beyond(state, value, best))
+    return (wins | is_missing(value, has_nat)) & ~is_missing(best, has_nat)
 
 
 cdef inline double distance(value_t value, value_t centre) noexcept nogil:
@@ -135,7 +154,8 @@ cdef inline void add_wide(Slot* cell, intp gap, uint64_t low, int64_t high) noex
 
 
 cdef inline bint is_moderate(double size) noexcept nogil:
-    return 1e-150 < size < 1e150
+    """Tell whether a magnitude is within 2**-500 and 2**500, in one comparison."""
+    return (<uint64_t>slot_of(size) >> 52) - 523 < 1000
 
 
 cdef inline int scale_of(double size) noexcept nogil:
@@ -174,6 +194,19 @@ cdef inline void add_powers(Slot* cell, intp gap, double top, double total) noex
     real(cell)[2 * gap] = held * ratio + total if top > before else held + total * ratio
 
 
+cdef inline void widen(
+    Slot* cell, intp gap, value_t low, value_t high, Mask is_present
+) noexcept nogil:
+    cdef value_t* bounds = <value_t*>cell
+    cdef value_t least = further(<Least*>NULL, low, bounds[gap])
+    cdef value_t greatest = further(<Greatest*>NULL, high, bounds[2 * gap])
+    if gap == 1 and not sk_unlikely(low != low or not is_present):
+        bounds[gap], bounds[2 * gap] = least, greatest
+    else:
+        cell[gap] = choose(is_present, slot_of(low if low != low else least), cell[gap])
+        cell[2 * gap] = choose(is_present, slot_of(greatest), cell[2 * gap])
+
+
 cdef inline void move_centre(Slot* cell, intp gap, value_t centre) noexcept nogil:
     cdef double move = distance(centre, (<value_t*>cell)[gap]), deviations = real(cell)[2 * gap]
     (<value_t*>cell)[gap] = centre
@@ -201,6 +234,35 @@ cdef inline void start(state_t* state, Slot* cell, intp gap, const value_t* like
             real(cell)[2 * gap] = 1
     elif state_t is Powers:
         real(cell)[gap] = -INFINITY
+    elif state_t is Bounds:
+        (<value_t*>cell)[gap] = worst(<Least*>NULL, like)
+        (<value_t*>cell)[2 * gap] = worst(<Greatest*>NULL, like)
+    elif state_t is Least or state_t is Greatest:
+        (<value_t*>cell)[gap] = worst(state, like)
+
+
+cdef inline void step_extreme(
+    state_t* state, Slot* cell, intp gap, value_t value, Term term
+) noexcept nogil:
+    cdef value_t best = (<value_t*>cell)[gap]
+    cdef Mask wins = mask_of(is_beyond(state, value, best))
+    cdef bint is_usual = is_beyond(state, value, worst(state, &value)) and not term.has_nat
+    if gap == 1 and not sk_unlikely(not (is_usual and term.is_present)):  # half the instructions
+        cell[0] = choose(wins, term.position + 1, cell[0])
+        (<value_t*>cell)[gap] = further(state, value, best)
+        return
+    wins = mask_of(cell[0] == 0) | beats(state, value, best, term.has_nat)
+    cell[0] = choose(wins & term.is_present, term.position + 1, cell[0])
+    cell[gap] = choose(wins & term.is_present, slot_of(value), cell[gap])
+
+
+cdef inline Mask step_moments(Slot* cell, intp gap, value_t value, Term term) noexcept nogil:
+    cell[gap] = choose(mask_of(cell[0] == 0), slot_of(value), cell[gap])
+    cdef double deviation = masked(distance(value, (<value_t*>cell)[gap]), term.is_present)
+    cell[0] -= term.is_present
+    real(cell)[2 * gap] += deviation
+    real(cell)[3 * gap] += deviation * deviation
+    return term.is_present & mask_of(cell[0] & (RECENTRE_EVERY - 1) == 0)
 
 
 cdef inline Mask step(
@@ -208,43 +270,36 @@ cdef inline Mask step(
 ) noexcept nogil:
     """Take `values[0]`, which comes after all earlier terms. Tell whether to `recentre` now."""
     cdef value_t value = values[0]
-    cdef Mask wins, is_due = 0, is_present = term.is_present, is_empty = mask_of(cell[0] == 0)
-    cdef double deviation
-    if state_t is First or state_t is Last:
-        wins = is_present & is_empty if state_t is First else is_present
-        cell[0] = choose(wins, term.position + 1, cell[0])
+    cdef Mask is_due = 0, is_present = term.is_present
+    if state_t is First:
+        cell[0] = choose(is_present & mask_of(cell[0] == 0), term.position + 1, cell[0])
+    elif state_t is Last:
+        cell[0] = choose(is_present, term.position + 1, cell[0])
     elif state_t is Least or state_t is Greatest:
-        wins = is_present & (is_empty | beats(state, value, (<value_t*>cell)[gap], term.has_nat))
-        if gap > 1 or sk_unlikely(wins != 0):  # alone, a cell is better served by a branch
-            cell[0] = choose(wins, term.position + 1, cell[0])
-            cell[gap] = choose(wins, slot_of(value), cell[gap])
+        step_extreme(state, cell, gap, value, term)
+    elif state_t is Moments:
+        is_due = step_moments(cell, gap, value, term)
     else:
         cell[0] -= is_present
-
-    if state_t is Truths:
-        cell[gap] -= is_present & mask_of(value != 0)
-    elif state_t is Total and value_t is double:
-        real(cell)[gap] += masked(value, is_present)
-    elif state_t is Total and value_t is not double:
-        add_wide(cell, gap, value & is_present, mask_of(value < 0) & is_present)
-    elif state_t is WeightedTotal:
-        real(cell)[gap] += masked(value * term.weight, is_present)
-        real(cell)[2 * gap] += masked(term.weight, is_present)
-    elif state_t is Moments:
-        cell[gap] = choose(is_empty, slot_of(value), cell[gap])
-        deviation = masked(distance(value, (<value_t*>cell)[gap]), is_present)
-        real(cell)[2 * gap] += deviation
-        real(cell)[3 * gap] += deviation * deviation
-        is_due = is_present & mask_of(cell[0] & (RECENTRE_EVERY - 1) == 0)
-    elif is_present:
-        if state_t is Product and value_t is double:
-            multiply(cell, gap, value)
-        elif state_t is Product:
+        if state_t is Truths:
+            cell[gap] -= is_present & mask_of(value != 0)
+        elif state_t is Total and value_t is double:
+            real(cell)[gap] += masked(value, is_present)
+        elif state_t is Total and value_t is not double:
+            add_wide(cell, gap, value & is_present, mask_of(value < 0) & is_present)
+        elif state_t is Bounds:
+            widen(cell, gap, value, value, is_present)
+        elif state_t is WeightedTotal:
+            real(cell)[gap] += masked(value * term.weight, is_present)
+            real(cell)[2 * gap] += masked(term.weight, is_present)
+        elif state_t is Product and value_t is double:
+            multiply(cell, gap, value if is_present else 1)
+        elif state_t is Product:  # integers are never missing
             (<value_t*>cell)[gap] *= value
             real(cell)[2 * gap] *= value
-        elif state_t is ComplexProduct and not term.is_imaginary:
+        elif state_t is ComplexProduct and is_present and not term.is_imaginary:
             multiply_complex(cell, gap, value, values[1])
-        elif state_t is Powers:
+        elif state_t is Powers and is_present:
             add_powers(cell, gap, value, 1)
     return is_due
 
@@ -270,7 +325,7 @@ cdef inline void merge(
         replaces |= beats(state, values[1], (<value_t*>cell)[gap], term.has_nat) != 0 or (
             theirs[0] < cell[0] and not beats(state, (<value_t*>cell)[gap], values[1], term.has_nat)
         )
-    elif state_t is ComplexProduct:
+    elif state_t is ComplexProduct or state_t is Bounds:
         replaces = False
     if replaces:
         for k in range(count_slots(state, like)):
@@ -293,6 +348,8 @@ cdef inline void merge(
             multiply(cell, gap, real(theirs)[1])
         elif not term.is_imaginary:
             multiply_complex(cell, gap, real(theirs)[1], real(other)[other_gap + 1])
+    elif state_t is Bounds:
+        widen(cell, gap, values[1], values[2], -1)
     elif state_t is Powers:
         add_powers(cell, gap, real(theirs)[1], real(theirs)[2])
     elif state_t is Moments:

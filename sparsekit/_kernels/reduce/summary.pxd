@@ -6,7 +6,7 @@ from sparsekit._kernels.runtime.common cimport Kind, intp
 # How a state finishes as a result.
 cpdef enum Readout:
     COUNT, ANY, ALL, SUM, MEAN, SQRT_N, WEIGHTED_MEAN, PRODUCT, VARIANCE, DEVIATION, LOGSUMEXP
-    EXTREME, POSITION, SLOT
+    MINIMUM, MAXIMUM, POSITION, SLOT
 
 cdef struct Output:
     Table table

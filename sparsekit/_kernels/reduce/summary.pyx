@@ -28,7 +28,9 @@ from sparsekit._kernels.reduce.cells cimport (
     start_rows,
 )
 from sparsekit._kernels.reduce.states cimport (
+    Mask,
     deviation_of,
+    is_missing,
     logsumexp_of,
     product_of,
     real,
@@ -92,7 +94,9 @@ cdef class Summary:
         describe(out, &output.table)
         output.readout, output.offset = readout, offset
         output.kind = FLOAT64 if output.table.kind >= FLOAT16 else INT64
-        if output.kind == INT64 and readout in (Readout.SUM, Readout.PRODUCT, Readout.EXTREME):
+        if output.kind == INT64 and readout in (
+            Readout.SUM, Readout.PRODUCT, Readout.MINIMUM, Readout.MAXIMUM
+        ):
             output.kind = self.view.cells.work
         if empty is not None:
             describe(empty, &given)
@@ -139,9 +143,10 @@ cdef class Summary:
 
 
 cdef inline int read_cell(
-    Readout readout, const Output* output, const Slot* cell, intp gap, double ddof,
+    const Output* output, const Slot* cell, intp gap, double ddof, Mask has_nat,
     const value_t* like, Slot* out,
 ) noexcept nogil:
+    cdef Readout readout = output.readout
     cdef bint is_narrow = output.table.item_size < 8 and output.table.kind != BOOL
     cdef bint is_empty = cell[0] == 0
     cdef int status = OK
@@ -154,8 +159,10 @@ cdef inline int read_cell(
         result = cell[gap] > 0
     elif readout == Readout.ALL:
         result = cell[gap] == cell[0]
-    elif readout == Readout.EXTREME:
+    elif readout == Readout.MINIMUM:
         result = cell[gap]
+    elif readout == Readout.MAXIMUM:
+        result = cell[gap if is_missing((<value_t*>cell)[gap], has_nat) else 2 * gap]
     elif readout == Readout.SUM:
         result = cell[gap]
         if value_t is not double and is_narrow and fabs(sum_of(cell, gap, like)) > 2.0**62:
@@ -191,20 +198,13 @@ cdef int read_rows(
     cdef const Cells* cells = &summary.cells
     cdef intp r, c, gap = gap_for(width), row_slots = slots_per_row(cells, width)
     cdef double ddof = summary.ddof
+    cdef Mask has_nat = cells.has_nat
     cdef int status = OK
     states += output.offset * gap
-    if width == 1:
-        for r in range(n):
-            status |= read_cell(
-                output.readout, &output, states + r * row_slots, 1, ddof, like, out + r
-            )
-        return status
     for r in range(n):
         for c in range(width):
-            status |= read_cell(
-                output.readout, &output, states + r * row_slots + place_of(cells, c), gap, ddof,
-                like, out + r * width + c,
-            )
+            cell = states + r * row_slots + place_of(cells, c)
+            status |= read_cell(&output, cell, gap, ddof, has_nat, like, out + r * width + c)
     return status
 
 

@@ -13,9 +13,11 @@ from sparsekit._kernels.reduce.reducers cimport (
     MAX,
     MAX_CHAIN,
     MIN,
+    PROD,
     SUM,
     Max,
     Min,
+    Prod,
     Sum,
     identity,
     op_t,
@@ -273,6 +275,9 @@ cdef inline void fold_with(op_t* op, const Batch* batch, work_t* out) noexcept n
 cdef void fold_as(Op op, const Batch* batch, work_t* out) noexcept nogil:
     if op == SUM:
         fold_with(<Sum*>NULL, batch, out)
+    elif op == PROD:
+        if work_t is not float:  # products are never computed in float32
+            fold_with(<Prod*>NULL, batch, out)
     elif op == MIN:
         fold_with(<Min*>NULL, batch, out)
     elif op == MAX:

@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
 from sparsekit._kernels.access.claims cimport KEYS_AHEAD
 from sparsekit._kernels.access.index cimport id_t, read_once
 from sparsekit._kernels.access.terms cimport ROWS_AHEAD
-from sparsekit._kernels.reduce.reducers cimport MAX, MIN, SUM, Max, Min, Op, Sum, step
+from sparsekit._kernels.reduce.reducers cimport MAX, MIN, PROD, SUM, Max, Min, Op, Prod, Sum, step
 from sparsekit._kernels.runtime.columns cimport (
     AnyColumns,
     Columns1,
@@ -58,6 +58,7 @@ ctypedef struct NarrowSum:  # of 32-bit terms into totals of their own type
 ctypedef fused adder_t:
     Sum
     NarrowSum
+    Prod
     Min
     Max
 
@@ -259,9 +260,11 @@ cdef int add_by_width(adder_t* op, const number_t* terms, Block block) noexcept 
 
 
 cdef int add_by_op(Op op, const number_t* terms, Block block) noexcept nogil:
-    if number_t is float or number_t is int32_t:
+    if number_t is float or number_t is int32_t:  # they have no products
         if op == SUM and block.is_narrow:
             return add_by_width(<NarrowSum*>NULL, terms, block)
+    elif op == PROD:
+        return add_by_width(<Prod*>NULL, terms, block)
     if op == SUM:
         return add_by_width(<Sum*>NULL, terms, block)
     if op == MIN:
