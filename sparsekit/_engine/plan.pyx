@@ -158,7 +158,7 @@ cdef intp count_buckets(const Problem* problem) except -1:
     """Buckets never change the order of a segment's terms, so their number may follow threads."""
     cdef intp n_buckets = problem.size * problem.totals_per_row // BUCKET_TOTALS
     cdef intp n_grains = problem.length * problem.totals_per_row // GRAIN
-    return max(n_buckets, min(n_grains // 4, 4 * workers_for(n_grains)))
+    return max(n_buckets, min(n_grains // 2, 4 * workers_for(n_grains)))
 
 
 cdef bint spreads_owners(intp length, intp row_bytes) except -1:

@@ -209,7 +209,8 @@ cdef int run_real(Call call, Groups groups) except -1:
         if results.merge and cells is None and call.transform is None and 2 * groups.size > groups.length:
             cells, places = without_empty(places)
             redirect(&results, cells)
-    describe_terms(&terms, ordered.data, work, ordered.rows, ordered.weights)
+    if strategy != Strategy.DIRECT or cells is not None:
+        describe_terms(&terms, ordered.data, work, ordered.rows, ordered.weights)
     describe_transform(
         &terms, call.transform, call.references, strategy == Strategy.DIRECT and groups.may_drop()
     )

@@ -31,9 +31,9 @@ cpdef tuple arrange(data, segment_ids, num_segments, axis, mode):
     groups, ids_shape = read_ids(segment_ids, num_segments, mode)
     cdef int ndim = cnp.PyArray_NDIM(array), n_axes = len(ids_shape)
     cdef int first = as_axis(axis, ndim) if ndim else 0
-    cdef tuple shape = layout.shape_of(array, 0, ndim)
     if not layout.has_shape(array, first, ids_shape):
-        covered_axis(shape, ids_shape, axis)
+        covered_axis((<object>array).shape, ids_shape, axis)
+    cdef tuple shape = ids_shape if ndim == n_axes else layout.shape_of(array, 0, ndim)
     cdef tuple reduced = (groups.size,)
     if ndim > n_axes:
         reduced = shape[:first] + reduced + shape[first + n_axes :]

@@ -74,7 +74,7 @@ def test_many_threads_split_further_and_give_the_same_bits(name, rng):
     assert results[1] == results[2] == results[64]
     with sk.num_threads(64):
         passes = pool.record_passes(lambda: MANY_THREAD_CALLS[name](x, ids))
-    assert len(passes[-1][1]) > 5
+    assert len(passes[-1][1]) >= 8
 
 
 @pytest.mark.parametrize("op", ["var", "mean", "max", "argmax", "prod", "first", "logsumexp"])

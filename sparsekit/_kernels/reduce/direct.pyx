@@ -81,6 +81,7 @@ from sparsekit._kernels.runtime.pool cimport Slots, allocate_slots, parallel_for
 from sparsekit._kernels.runtime.scratch cimport DESK_BYTES, desk
 
 cdef enum:
+    MIN_RELEASING = 1024  # items, below which handing over the GIL takes a good part of the time
     N_COPIES = 4
     MAX_COPIED_TOTALS = 64
 
@@ -294,6 +295,20 @@ cdef object allocate_totals(Job* job, intp n_slots):
     job.totals = Slots(<char*>desk() + DESK_BYTES - L1_BYTES, n_bytes)  # the caller works alone
 
 
+cdef int run_passes(Job* job, intp n_tasks, intp n_merges, intp n_workers) noexcept nogil:
+    """A sum is declined only for its parts, and never once a target has been written."""
+    cdef int flags = job.results.range_flags
+    cdef bint multiplies = job.results.op == PROD
+    cdef int status = run_tasks(
+        flags if multiplies or job.has_parts else 0, piece_task, job, n_tasks, n_workers
+    )
+    if status or not job.has_parts:
+        return status
+    return run_tasks(
+        flags if multiplies or not job.results.merge else 0, merge_task, job, n_merges, n_workers
+    )
+
+
 cdef int reduce(
     const TermsView* terms, const IndexView* keys, const Results* results, intp n_pieces
 ) except -1:
@@ -301,26 +316,20 @@ cdef int reduce(
     cdef Job job = start_job(terms, keys, results, max(n_pieces, 1))
     cdef intp n = job.keys.length, width = job.source.data.width
     cdef intp n_lanes = count_lanes(&job.source.data)
-    cdef int status
     assert job.keys.size == job.results.n_segments and n_lanes
     if job.n_rows * width <= MAX_COPIED_TOTALS and n >= 4 * BLOCK and n_pieces != IN_ORDER:
         job.n_copies = N_COPIES
     job.has_parts = job.n_pieces * job.n_copies > 1
-    # A sum is declined only for its parts, and never once a target has been written.
-    cdef bint multiplies = results.op == PROD
-    cdef int piece_flags = results.range_flags if multiplies or job.has_parts else 0
-    cdef int merge_flags = results.range_flags if multiplies or not results.merge else 0
     job.merge_length = max(1, 4 * BLOCK // width)
     cdef intp n_tasks = n_lanes * job.n_pieces
     cdef intp n_merges = n_lanes * ceil_div(job.keys.size, job.merge_length)
     cdef intp n_items = (n + job.n_rows) * (width + 1) * job.source.data.n_planes
     cdef intp n_workers = workers_for(min(n_tasks, n_items // GRAIN))
     _scratch = allocate_totals(&job, n_tasks if job.has_parts else n_workers)
+    if n_items < MIN_RELEASING:
+        return run_passes(&job, n_tasks, n_merges, n_workers)
     with nogil:
-        status = run_tasks(piece_flags, piece_task, &job, n_tasks, n_workers)
-        if status == OK and job.has_parts:
-            status = run_tasks(merge_flags, merge_task, &job, n_merges, n_workers)
-    return status
+        return run_passes(&job, n_tasks, n_merges, n_workers)
 
 
 cdef int merge_touched(const Job* job, intp bucket, char* totals) noexcept nogil:

@@ -266,7 +266,7 @@ cdef inline void fold_with(op_t* op, const Batch* batch, work_t* out) noexcept n
         fold_rows(op, <Native*>NULL, batch, out)
     elif n_terms <= 5 * batch.n_segments and longest_run(batch) <= 8 * MAX_CHAIN:
         fold_runs(op, <Columns8*>NULL, batch, out)
-    elif n_terms <= 12 * batch.n_segments:
+    elif n_terms <= 12 * batch.n_segments or sizeof(work_t) == 8:  # that is four registers
         fold_runs(op, <Columns16*>NULL, batch, out)
     else:
         fold_runs(op, <Columns32*>NULL, batch, out)
