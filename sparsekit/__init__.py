@@ -37,6 +37,13 @@ from sparsekit._segment.gathered import (
     sparse_segment_sum,
 )
 from sparsekit._segment.presence import segment_all, segment_any, segment_first, segment_last
+from sparsekit._segment.ranking import (
+    segment_median,
+    segment_nunique,
+    segment_quantile,
+    segment_rank,
+    segment_topk,
+)
 from sparsekit._segment.reductions import (
     segment_count,
     segment_max,
@@ -64,8 +71,8 @@ from sparsekit._segment.table_gradients import (
 )
 from sparsekit._tensor.arithmetic import maximum, minimum
 from sparsekit._tensor.joining import concat, split, stack
-from sparsekit._tensor.products import sampled_matmul
-from sparsekit._tensor.tensor import SparseTensor, eye
+from sparsekit._tensor.products import einsum, sampled_matmul, tensordot
+from sparsekit._tensor.tensor import SparseTensor, diags, eye
 
 __all__ = [
     "AccumulatorClosed",
@@ -76,6 +83,8 @@ __all__ = [
     "SparseTensor",
     "accumulate_n",
     "concat",
+    "diags",
+    "einsum",
     "embedding_lookup_sparse",
     "eye",
     "foldl",
@@ -112,13 +121,18 @@ __all__ = [
     "segment_logsumexp",
     "segment_max",
     "segment_mean",
+    "segment_median",
     "segment_min",
+    "segment_nunique",
     "segment_prod",
+    "segment_quantile",
+    "segment_rank",
     "segment_softmax",
     "segment_sqrt_n",
     "segment_stats",
     "segment_std",
     "segment_sum",
+    "segment_topk",
     "segment_var",
     "set_num_threads",
     "show_config",
@@ -132,21 +146,7 @@ __all__ = [
     "sparse_segment_sum_grad",
     "split",
     "stack",
+    "tensordot",
     "vjp",
     "write_tns",
 ]
-
-from sparsekit import _names_groupby
-from sparsekit._names_groupby import *  # noqa: F403
-
-__all__ += _names_groupby.__all__
-
-from sparsekit import _names_products
-from sparsekit._names_products import *  # noqa: F403
-
-__all__ += _names_products.__all__
-
-from sparsekit import _names_tensor
-from sparsekit._names_tensor import *  # noqa: F403
-
-__all__ += _names_tensor.__all__

@@ -100,24 +100,13 @@ def weighted_dtype(source: DType, weights: DType, name: str = "data") -> DType:
 
 
 @functools.cache
-def work_dtype(*args: Any) -> DType:
+def work_dtype(source: DType, result: DType) -> DType:
     """Return the compiled type in which values get from `source` to `result`."""
-    source, result = args[-2:]
     source, result = native(part_dtype(source)), part_dtype(result)
     if family(result) == REAL:
         is_narrow = family(source) == REAL and max(source.itemsize, result.itemsize) <= 4
         return FLOAT32 if is_narrow else FLOAT64
     return UINT64 if UINT64 in (source, result) else INT64
-
-
-def result_dtype(reduction: str, source: DType, requested: DType | None, name: str) -> DType:
-    from sparsekit._engine.reductions import BY_NAME
-
-    return BY_NAME[reduction].result_dtype(source, requested, name)
-
-
-def may_hide_overflow(reduction: str, source: DType, result: DType) -> bool:
-    return reduction == "sum" and result.kind in "iu" and result.itemsize < 8 == source.itemsize
 
 
 @np.errstate(all="ignore", over="raise", under="raise")

@@ -7,7 +7,6 @@ import numpy as np
 
 from sparsekit._core.typing import Array, DType, Shape
 from sparsekit._kernels.access.index import Index
-from sparsekit._kernels.runtime.pool import BAD_INDEX, DECLINED, OVERFLOW  # noqa: F401
 
 _CHUNK = 2**20
 

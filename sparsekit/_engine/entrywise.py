@@ -1,7 +1,5 @@
 """Results with one row per entry, each of which may depend on the entry's segment."""
 
-from typing import Any
-
 import numpy as np
 
 from sparsekit._core.dtypes import (
@@ -19,7 +17,7 @@ from sparsekit._core.errors import raise_bad_index
 from sparsekit._core.typing import Array, DType
 from sparsekit._engine import layout, moving, plan
 from sparsekit._engine.groups import Groups
-from sparsekit._engine.reductions import MIN, SUM
+from sparsekit._engine.reductions import MIN, Reduction
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.access.terms import Terms
 from sparsekit._kernels.maps import entrywise
@@ -112,16 +110,11 @@ def products_before(data: Array, groups: Groups, dtype: DType) -> Array:
 
 
 def running(
-    reduction: Any, data: Array, groups: Groups, dtype: DType, skipna: bool = False
+    reduction: Reduction, data: Array, groups: Groups, dtype: DType, skipna: bool = False
 ) -> Array:
     """Return for each entry the reduction of its segment up to it. Dropped entries give 0."""
-    if isinstance(reduction, str):
-        return (
-            running(SUM, data, groups, dtype)
-            if reduction == "sum"
-            else products_before(data, groups, dtype)
-        )
     op = reduction.running
+    assert op is not None
     if dtype.kind == "c":
         op = Running.COMPLEX_PRODUCT if op == Running.PRODUCT else op
         data = missing_in_both_parts(data) if skipna else data

@@ -70,7 +70,7 @@ cpdef cnp.ndarray flatten(Index index, cnp.ndarray out=None):
 @cython.no_gc
 @cython.freelist(4)
 cdef class Owned:
-    """Flat keys that are checked and that nobody can change, with what `Owners` may know of them."""
+    """Flat keys that are checked and private, with what `Owners` may know of them."""
 
 
 cdef Owned secured(Index index):

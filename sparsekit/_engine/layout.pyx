@@ -157,8 +157,3 @@ def along_memory(data, *others):
     """Turn all these tables if the kernels then read `data` in sequence."""
     tables = (data, *others)
     return tuple([turned(table) for table in tables]) if reads_across(data) else tables
-
-
-def gatherable(array, rows):
-    from sparsekit._engine.moving import gatherable
-    return gatherable(array, rows)

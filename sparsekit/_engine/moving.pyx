@@ -106,7 +106,9 @@ cdef int put_last(cnp.ndarray table, Index index, cnp.ndarray rows) except -1:
     if owned.shift in (0, UNSORTED) and owned.order is None:
         if plan.is_worth_thinning(length, index.view.size, row_bytes):
             drop_overwritten(owned.index.columns, index.view.size)
-            return copying.put(table, Index(owned.index.columns, owned.index.limits, True), rows, True)
+            return copying.put(
+                table, Index(owned.index.columns, owned.index.limits, True), rows, True
+            )
     return copying.put_in_order(table, owned.index, rows, owned.shift, owned.order)
 
 

@@ -85,9 +85,7 @@ class Partials(Summariser):
             table = each.view(data)
             table = table[:, None] if table.ndim == 1 else table
             summary, held = _with_slots(each, groups.size, table.shape[1])
-            reducing.run_summary(
-                summary, held[0], table, groups, weights_for(table, weights), False
-            )
+            reducing.run_summary(summary, held[0], table, groups, weights_for(table, weights))
             slots.append(held)
         picked = []
         for reduction, empty in zip(self.reductions, self.empties, strict=True):

@@ -138,7 +138,8 @@ cdef intp count_pieces(const Problem* problem) noexcept:
     cdef intp n = problem.length, n_rows = problem.size + 1
     if problem.is_in_order:
         return IN_ORDER
-    cdef intp affordable = n // ((TERMS_PER_STATE if problem.is_summary else TERMS_PER_TOTAL) * n_rows)
+    cdef intp terms_per_row = TERMS_PER_STATE if problem.is_summary else TERMS_PER_TOTAL
+    cdef intp affordable = n // (terms_per_row * n_rows)
     if problem.n_lanes <= 3:  # more lanes keep two threads busy by themselves
         affordable = max(affordable, min(2, n // n_rows))
     cdef intp n_grains = n * (min(problem.totals_per_row, <intp>MAX_WIDTH) + 1) // GRAIN

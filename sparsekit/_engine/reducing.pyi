@@ -29,5 +29,4 @@ def run_summary(
     data: Array,
     groups: Groups,
     weights: Array | None,
-    is_blank: bool = ...,
 ) -> None: ...

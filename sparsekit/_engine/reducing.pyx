@@ -44,8 +44,8 @@ from sparsekit._kernels.runtime.common cimport (
 from sparsekit._core import dtypes
 from sparsekit._core.errors import raise_bad_index, raise_overflow
 from sparsekit._engine import entrywise, indexes, moving
-from sparsekit._engine.layout import as_real, ones
-from sparsekit._engine.reductions import BY_NAME, SUM
+from sparsekit._engine.layout import as_real
+from sparsekit._engine.reductions import SUM
 from sparsekit._kernels.reduce.cells import State
 
 cnp.import_array()
@@ -107,8 +107,6 @@ cdef class Call:
 cdef Call new_call(reduction, cnp.ndarray data, Index rows, cnp.ndarray weights):
     cdef Call call = Call.__new__(Call)
     call.reduction, call.data, call.rows, call.weights = reduction, data, rows, weights
-    if type(reduction) is str:
-        call.reduction = BY_NAME[reduction]
     return call
 
 
@@ -161,7 +159,9 @@ cdef Problem describe_problem(Call call, const TermsView* terms, const Results* 
         is_plain and not (results.summary or results.divide or call.has_repeats or may_decline)
         and problem.n_lanes == 1
         and cnp.PyArray_IS_C_CONTIGUOUS(call.out)
-        and (kind == terms.work or kind == INT32 and terms.work == INT64 and (adds or results.merge))
+        and (
+            kind == terms.work or kind == INT32 and terms.work == INT64 and (adds or results.merge)
+        )
     )
     # Each addition rounds at the size of the target, so a second one could lose small terms.
     problem.takes_singles = adds and kind >= FLOAT32 and call.start == TARGET
@@ -206,7 +206,8 @@ cdef int run_real(Call call, Groups groups) except -1:
         places, ordered = in_bucket_order(call, groups, &problem, &results, &work)
     else:
         places, ordered = in_segment_order(call, groups)
-        if results.merge and cells is None and call.transform is None and 2 * groups.size > groups.length:
+        is_often_empty = cells is None and 2 * groups.size > groups.length
+        if results.merge and is_often_empty and call.transform is None:
             cells, places = without_empty(places)
             redirect(&results, cells)
     if strategy != Strategy.DIRECT or cells is not None:
@@ -379,7 +380,8 @@ cdef int run_complex(Call call, Groups groups) except -1:
             out[...] = total.reshape(out.shape)
         return 0
     if call.reduction.state == State.PRODUCT:
-        call.out, call.data = as_real(out), as_real(data.astype(np.result_type(data, 1j), copy=False))
+        data = data.astype(np.result_type(data, 1j), copy=False)
+        call.out, call.data = as_real(out), as_real(data)
         summarise_alone(call, State.COMPLEX_PRODUCT)
         if call.start == FRESH:  # the empty product is not 1 in both parts
             out[...], call.start = 1, BLANK
@@ -416,7 +418,7 @@ def reduce(
     return out
 
 
-def run_summary(Summary summary not None, out, data, Groups groups not None, weights, bint is_blank=False):
+def run_summary(Summary summary not None, out, data, Groups groups not None, weights):
     """Fill the tables of a summary, of which `out` is the first."""
     cdef Call call = new_call(None, data, None, weights)
     call.summary, call.out, call.start = summary, out, FRESH

@@ -9,7 +9,6 @@ from sparsekit._engine.plan cimport BLANK, TARGET
 from sparsekit._engine.reducing cimport Call, new_call
 
 from sparsekit._core.dtypes import native
-from sparsekit._core.memory import allocate
 from sparsekit._engine import indexes, moving
 from sparsekit._engine.reductions import SUM
 
@@ -20,21 +19,14 @@ cpdef sums(tuple shape, cnp.dtype dtype, Index index, cnp.ndarray rows):
     """Return a new array with the sums of `rows`, a table with one row per key."""
     cdef Groups groups = new_groups(index, False)
     cdef Call call = new_call(SUM, rows, None, None)
-    out = call.allocate(shape, dtype if cnp.PyArray_ISNBO(dtype.byteorder) else native(dtype), groups)
+    dtype = dtype if cnp.PyArray_ISNBO(dtype.byteorder) else native(dtype)
+    out = call.allocate(shape, dtype, groups)
     if call.start == BLANK and plan.are_zeros_lazy(cnp.PyArray_NBYTES(out)):
         # A page that is read before it is written faults twice.
         zeros = np.broadcast_to(np.zeros((), out.descr), index.view.length)
         put(call.out.reshape(index.view.size, -1)[:, 0], index, zeros, True)
     call.run(groups)
     return out
-
-
-def allocate_sums(shape, dtype):
-    return allocate(shape, native(dtype))
-
-
-def sum_into(out, index, rows):
-    out[...] = sums(out.shape, out.dtype, index, rows)
 
 
 cpdef merge(cnp.ndarray target, reduction, Index index, cnp.ndarray rows):

@@ -2,25 +2,15 @@
 
 import numpy as np
 
-from sparsekit._core.dtypes import FLOAT64, mean_dtype, native, work_dtype
-from sparsekit._core.dtypes import rounded as rounded
+from sparsekit._core.dtypes import FLOAT64, mean_dtype, native, rounded, work_dtype
 from sparsekit._core.typing import Array, DType
-from sparsekit._engine import entrywise, layout, plan
+from sparsekit._engine import entrywise, plan
 from sparsekit._engine.groups import Groups
-from sparsekit._engine.reducing import count, reduce
-from sparsekit._engine.reductions import LOGSUMEXP, MAX, MIN, SUM, VAR, Reduction
+from sparsekit._engine.reducing import reduce
+from sparsekit._engine.reductions import LOGSUMEXP, MAX, MIN, SUM, Reduction
 from sparsekit._engine.summaries import summarise
 
 _MODERATE = 40  # exp() of any value within this, and any sum of those, is a normal float32
-
-
-def degrees_of_freedom(table: Array, groups: Groups, ddof: float) -> Array:
-    counts = count(groups)
-    return layout.per_row(np.where(counts > max(ddof, 0), counts - ddof, np.nan), table)
-
-
-def variance(data: Array, groups: Groups, ddof: float) -> Array:
-    return summarise([VAR], data, groups, ddof=ddof, dtype=FLOAT64)[0]
 
 
 def _reduce(reduction: Reduction, data: Array, groups: Groups, dtype: DType, skipna: bool) -> Array:

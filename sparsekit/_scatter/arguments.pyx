@@ -63,7 +63,9 @@ cdef tuple index_points(points, tuple shape, bint drop, str name, cnp.ndarray ta
         )
     cdef tuple limits = shape[:depth]
     if has_columns:
-        flat = tuple([layout.reshaped(unshared(column, target), 1, flat_shape) for column in points])
+        flat = tuple(
+            [layout.reshaped(unshared(column, target), 1, flat_shape) for column in points]
+        )
     else:
         flat = layout.reshaped(array, 2, flat_shape)
     index = new_index(flat, limits, drop, ("indices", points, limits, True))
@@ -79,7 +81,8 @@ cpdef tuple read_coordinates(indices, tuple shape, mode, updates, cnp.ndarray ta
                 f"indices has shape {points.shape}; expected (..., depth) with at least two axes. "
                 "For positions along the first axis, pass indices[:, None]"
             )
-        points = points.reshape(0, max(0, len(shape) - max(updates.ndim - 1, 0)))  # `[]` has no depth
+        depth = max(0, len(shape) - max(updates.ndim - 1, 0))  # `[]` has none of its own
+        points = points.reshape(0, depth)
     return index_points(points, shape, drops(mode), "a target", target)
 
 

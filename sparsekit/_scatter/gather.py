@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from sparsekit._core.arguments import drops
 from sparsekit._core.typing import Array, Mode
 from sparsekit._scatter.arguments import batch_columns, gather, read_gathered
-from sparsekit._scatter.arguments import gather_index as gather_index
 from sparsekit._tensor.lookup import look_up
 from sparsekit._tensor.scipy_interop import as_tensor, is_sparse
 from sparsekit._tensor.tensor import SparseTensor
@@ -30,8 +29,7 @@ def _gather_sparse(params: Any, indices: Any, batch_dims: Any, fill_value: Any, 
         )
     columns = (*batch_columns(batch_shape, n_batch), *[column.reshape(-1) for column in own])
     origin = ("indices", points, limits, True)
-    options = {} if fill_value is None else {"fill_value": fill_value}
-    found = look_up(tensor, columns, math.prod(batch_shape), drops(mode), origin, **options)
+    found = look_up(tensor, columns, math.prod(batch_shape), drops(mode), origin, fill_value)
     return found.reshape(batch_shape)
 
 

@@ -17,7 +17,6 @@ from sparsekit._engine.layout import rows_first
 from sparsekit._engine.reducing import count, reduce
 from sparsekit._engine.summaries import summarise
 from sparsekit._segment.ids import covered_axis
-from sparsekit._segment.paragraphs import documented  # no-cython-lint
 from sparsekit._segment.sparse_data import is_sparse, reduce_tensor
 
 cnp.import_array()

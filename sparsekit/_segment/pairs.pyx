@@ -35,7 +35,7 @@ from sparsekit._core.dtypes import (
 from sparsekit._core.errors import raise_overflow
 from sparsekit._engine import entrywise, indexes, moving
 from sparsekit._engine.reducing import count, reduce
-from sparsekit._engine.reductions import BY_NAME, MAX, SUM
+from sparsekit._engine.reductions import MAX, SUM
 from sparsekit._segment.dense import fill_empty
 from sparsekit._segment.slices import IndexedSlices
 
@@ -141,7 +141,9 @@ cdef tuple read_flat(tuple table_shape, indices, segment_ids, num_segments, weig
 
 
 def read_pairs(table_shape, indices, segment_ids, num_segments, weights, mode):
-    return Pairs._make(read_flat(tuple(table_shape), indices, segment_ids, num_segments, weights, mode))
+    return Pairs._make(
+        read_flat(tuple(table_shape), indices, segment_ids, num_segments, weights, mode)
+    )
 
 
 cpdef cnp.dtype pairs_dtype(reduction, cnp.ndarray data, cnp.ndarray weights, str name):
@@ -197,7 +199,9 @@ def divisors(reduction, pairs):
     return np.sqrt(totals) if squares else totals
 
 
-cdef reduce_flat(reduction, cnp.ndarray data, Groups rows, Groups groups, cnp.ndarray weights, str name):
+cdef reduce_flat(
+    reduction, cnp.ndarray data, Groups rows, Groups groups, cnp.ndarray weights, str name
+):
     cdef cnp.dtype dtype = pairs_dtype(reduction, data, weights, name), work = dtype
     cdef tuple shape = (groups.size,) + layout.shape_of(data, 1, cnp.PyArray_NDIM(data))
     cdef Call call = new_call(reduction, None, None, weights)
@@ -213,12 +217,13 @@ cdef reduce_flat(reduction, cnp.ndarray data, Groups rows, Groups groups, cnp.nd
     call.run(groups)
     if work is dtype:
         return out
-    return _narrowed(out, count(groups), dtype) if (<object>dtype).kind in "iu" else rounded(out, dtype)
+    if (<object>dtype).kind in "iu":
+        return _narrowed(out, count(groups), dtype)
+    return rounded(out, dtype)
 
 
 def reduce_pairs(reduction, data, pairs, name="data"):
     """Return the reduction, by segment, of the weighted rows of `data`."""
-    reduction = BY_NAME.get(reduction, reduction)
     return reduce_flat(reduction, data, pairs.rows, pairs.groups, pairs.weights, name)
 
 

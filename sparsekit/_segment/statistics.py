@@ -13,7 +13,6 @@ from sparsekit._core.typing import Array, Mode
 from sparsekit._engine import ranking, statistics
 from sparsekit._engine.reductions import ARGMAX, ARGMIN, BY_NAME, LOGSUMEXP, STD, VAR
 from sparsekit._engine.summaries import summarise
-from sparsekit._segment.cumulative import segment_cumsum as segment_cumsum
 from sparsekit._segment.dense import arrange, fill_empty, reduce_by_segment
 from sparsekit._segment.paragraphs import documented
 from sparsekit._segment.segments import Segments

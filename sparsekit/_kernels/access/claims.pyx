@@ -12,7 +12,9 @@ from sparsekit._kernels.runtime.common cimport BAD_INDEX, CACHED_BYTES, GRAIN, O
 from sparsekit._kernels.runtime.pool cimport workers_for
 
 
-cdef void claim_stretch(Claim* claim, const IndexView* keys, intp task, intp n_tasks) noexcept nogil:
+cdef void claim_stretch(
+    Claim* claim, const IndexView* keys, intp task, intp n_tasks
+) noexcept nogil:
     """Claim an even share of the positions. Dropped keys are among them, as -1."""
     claim.keys, claim.low, claim.span, claim.filters = keys, 0, keys.size, False
     claim.first = claim.unread = share(keys.length, task, n_tasks)

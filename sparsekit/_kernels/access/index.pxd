@@ -32,7 +32,9 @@ cdef class Index:
     cdef int set_up(self, columns, tuple limits, bint drop, tuple origin) except -1
 
 cdef Index new_index(columns, tuple limits, bint drop, tuple origin)
-cdef int load_keys(const IndexView* keys, intp start, intp n, intp dropped, intp* out) noexcept nogil
+cdef int load_keys(
+    const IndexView* keys, intp start, intp n, intp dropped, intp* out
+) noexcept nogil
 
 
 cdef inline const Table* plain_ids(const IndexView* keys) noexcept nogil:

@@ -139,7 +139,9 @@ cdef inline bint load_packed(
     return signs >= 0
 
 
-cdef bint load_points(const id_t* coordinates, intp n, const IndexView* keys, intp* out) noexcept nogil:
+cdef bint load_points(
+    const id_t* coordinates, intp n, const IndexView* keys, intp* out
+) noexcept nogil:
     if keys.n_axes == 1:
         return load_packed(<Columns1*>NULL, coordinates, n, keys, out)
     if keys.n_axes == 2:
@@ -201,7 +203,9 @@ cdef void load_dropping(
         out[i] = dropped if out[i] < 0 else out[i]
 
 
-cdef int load_keys(const IndexView* keys, intp start, intp n, intp dropped, intp* out) noexcept nogil:
+cdef int load_keys(
+    const IndexView* keys, intp start, intp n, intp dropped, intp* out
+) noexcept nogil:
     """Write `n` keys from `start` on, each either below `keys.size` or equal to `dropped`."""
     cdef intp length, done = 0
     while done < n:

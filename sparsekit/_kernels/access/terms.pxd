@@ -51,26 +51,26 @@ cdef int describe_transform(
     TermsView* terms, str transform, cnp.ndarray references, bint drops
 ) except -1
 cdef const char* stage_block(
-    const TermsView* source, Lane lane, intp start, intp n, const Labels* labels, Stage* stage
+    const TermsView* terms, Lane lane, intp start, intp n, const Labels* labels, Stage* stage
 ) noexcept nogil
 cdef int stage_pointers(
-    const TermsView* source, Lane lane, intp start, intp n, const Labels* labels, Stage* stage
+    const TermsView* terms, Lane lane, intp start, intp n, const Labels* labels, Stage* stage
 ) noexcept nogil
 cdef const char* stage_weights(
-    const TermsView* source, Lane lane, intp start, intp n, Stage* stage
+    const TermsView* terms, Lane lane, intp start, intp n, Stage* stage
 ) noexcept nogil
-cdef bint is_read_in_place(const TermsView* source) noexcept nogil
+cdef bint is_read_in_place(const TermsView* terms) noexcept nogil
 
 
-cdef inline void follow_terms(Streams* streams, const TermsView* source, Lane lane) noexcept nogil:
+cdef inline void follow_terms(Streams* streams, const TermsView* terms, Lane lane) noexcept nogil:
     """Start `streams` with the arrays that staging reads in sequence."""
     streams.n = 0
-    if source.rows:
-        follow_keys(streams, source.rows)
+    if terms.rows:
+        follow_keys(streams, terms.rows)
     else:
-        follow(streams, address(&source.data, lane, 0), source.data.row_stride)
-    if source.head_width:
-        follow(streams, source.weights.data, source.weights.row_stride)
+        follow(streams, address(&terms.data, lane, 0), terms.data.row_stride)
+    if terms.head_width:
+        follow(streams, terms.weights.data, terms.weights.row_stride)
 
 
 cdef inline intp block_length(intp width, Kind work) noexcept nogil:

@@ -105,12 +105,12 @@ cdef int describe_transform(
 
 
 cdef const char* stage_weights(
-    const TermsView* source, Lane lane, intp start, intp n, Stage* stage
+    const TermsView* terms, Lane lane, intp start, intp n, Stage* stage
 ) noexcept nogil:
     """Return a block of weights, with a column for each head that `lane` touches."""
-    cdef Lane heads = heads_of(lane, source.head_width)
+    cdef Lane heads = heads_of(lane, terms.head_width)
     heads.plane = lane.plane
-    return view_or_load(&source.weights, heads, Rows(start, NULL, n), source.work, stage.extra)
+    return view_or_load(&terms.weights, heads, Rows(start, NULL, n), terms.work, stage.extra)
 
 
 cdef void apply_weights(
@@ -159,12 +159,12 @@ cdef void apply_transform(
 
 
 cdef void repeat_references(
-    const TermsView* source, Lane lane, const Labels* labels, work_t* out
+    const TermsView* terms, Lane lane, const Labels* labels, work_t* out
 ) noexcept nogil:
     """Give each term its run's reference. Writing on past a run's end saves most branches."""
     cdef work_t held[BLOCK]
     cdef intp s, c, at, end, first = labels.offsets[0]
-    load(&source.references, lane, Rows(labels.first, NULL, labels.n), source.work, held)
+    load(&terms.references, lane, Rows(labels.first, NULL, labels.n), terms.work, held)
     for s in range(labels.n):
         at, end = labels.offsets[s] - first, labels.offsets[s + 1] - first
         while True:
@@ -176,19 +176,19 @@ cdef void repeat_references(
 
 
 cdef void stage_references(
-    const TermsView* source, Lane lane, Rows rows, const Labels* labels, Stage* stage, work_t* out
+    const TermsView* terms, Lane lane, Rows rows, const Labels* labels, Stage* stage, work_t* out
 ) noexcept nogil:
     cdef intp* buffer = <intp*>stage.pointers
     cdef const intp* segments = buffer
-    cdef intp i, s, last = source.references.n_rows - 1
+    cdef intp i, s, last = terms.references.n_rows - 1
     if labels.each == NULL and lane.width == 1:
-        repeat_references(source, lane, labels, out)
+        repeat_references(terms, lane, labels, out)
         return
     if labels.each == NULL:
         for s in range(labels.n):
             for i in range(labels.offsets[s], labels.offsets[s + 1]):
                 buffer[i - rows.first] = labels.first + s
-    elif source.drops:
+    elif terms.drops:
         for i in range(rows.n):
             buffer[i] = min(labels.each[i], last)  # a dropped row's result is thrown away
     else:
@@ -196,26 +196,26 @@ cdef void stage_references(
     for i in range(ceil_div(rows.n, CHUNK)):
         prefetch_chunk(&stage.streams, rows.first + rows.n + i * CHUNK)
         load(
-            &source.references, lane,
-            Rows(0, segments + i * CHUNK, min(<intp>CHUNK, rows.n - i * CHUNK)), source.work,
+            &terms.references, lane,
+            Rows(0, segments + i * CHUNK, min(<intp>CHUNK, rows.n - i * CHUNK)), terms.work,
             out + i * CHUNK * lane.width,
         )
 
 
 cdef void refine(
-    const TermsView* source, Lane lane, Rows rows, const Labels* labels, const work_t* values,
+    const TermsView* terms, Lane lane, Rows rows, const Labels* labels, const work_t* values,
     Stage* stage,
 ) noexcept nogil:
     cdef work_t* out = <work_t*>stage.values
     cdef const work_t* weights
-    if source.head_width:
-        weights = <const work_t*>stage_weights(source, lane, rows.first, rows.n, stage)
-        apply_weights(values, weights, rows.n, lane, source.head_width, out)
+    if terms.head_width:
+        weights = <const work_t*>stage_weights(terms, lane, rows.first, rows.n, stage)
+        apply_weights(values, weights, rows.n, lane, terms.head_width, out)
         values = out
-    if source.transform not in (IDENTITY, EXP):
-        stage_references(source, lane, rows, labels, stage, <work_t*>stage.extra)
-    if source.transform != IDENTITY:
-        apply_transform(source.transform, values, <work_t*>stage.extra, rows.n * lane.width, out)
+    if terms.transform not in (IDENTITY, EXP):
+        stage_references(terms, lane, rows, labels, stage, <work_t*>stage.extra)
+    if terms.transform != IDENTITY:
+        apply_transform(terms.transform, values, <work_t*>stage.extra, rows.n * lane.width, out)
 
 
 cdef inline bint gather_run(
@@ -233,16 +233,16 @@ cdef inline bint gather_run(
 
 
 cdef inline bint gather_items(
-    const TermsView* source, const item_t* items, const id_t* ids, intp start, intp n,
+    const TermsView* terms, const item_t* items, const id_t* ids, intp start, intp n,
     Stage* stage, work_t* out,
 ) noexcept nogil:
     """Check, gather and weight a single column in one pass. Tell whether the ids were valid."""
     cdef const work_t* weights = NULL
-    cdef uint64_t n_rows = source.rows.size
+    cdef uint64_t n_rows = terms.rows.size
     cdef intp at = 0
     cdef bint valid = True
-    if source.head_width:
-        weights = <const work_t*>stage_weights(source, Lane(0, 0, 1), start, n, stage)
+    if terms.head_width:
+        weights = <const work_t*>stage_weights(terms, Lane(0, 0, 1), start, n, stage)
     ids += start
     while valid and at < n:  # short runs of a constant length are unrolled
         if at % CHUNK == 0:
@@ -260,32 +260,32 @@ cdef inline bint gather_items(
 
 
 cdef const char* gather_column(
-    const TermsView* source, const id_t* ids, intp start, intp n, Stage* stage
+    const TermsView* terms, const id_t* ids, intp start, intp n, Stage* stage
 ) noexcept nogil:
-    cdef const char* items = source.data.data
+    cdef const char* items = terms.data.data
     cdef void* out = stage.values
     cdef bint valid
-    if source.work == FLOAT32:
-        valid = gather_items(source, <const float*>items, ids, start, n, stage, <float*>out)
-    elif source.data.kind == FLOAT32:
-        valid = gather_items(source, <const float*>items, ids, start, n, stage, <double*>out)
-    elif source.work == FLOAT64:
-        valid = gather_items(source, <const double*>items, ids, start, n, stage, <double*>out)
+    if terms.work == FLOAT32:
+        valid = gather_items(terms, <const float*>items, ids, start, n, stage, <float*>out)
+    elif terms.data.kind == FLOAT32:
+        valid = gather_items(terms, <const float*>items, ids, start, n, stage, <double*>out)
+    elif terms.work == FLOAT64:
+        valid = gather_items(terms, <const double*>items, ids, start, n, stage, <double*>out)
     else:
-        valid = gather_items(source, <const int64_t*>items, ids, start, n, stage, <int64_t*>out)
+        valid = gather_items(terms, <const int64_t*>items, ids, start, n, stage, <int64_t*>out)
     return <const char*>out if valid else <const char*>NULL
 
 
-cdef inline bint is_plain_column(const TermsView* source) noexcept nogil:
-    cdef bint widens = source.data.kind == FLOAT32 and source.work == FLOAT64
+cdef inline bint is_plain_column(const TermsView* terms) noexcept nogil:
+    cdef bint widens = terms.data.kind == FLOAT32 and terms.work == FLOAT64
     return (
-        source.data.width == 1 == source.data.n_planes and source.transform == IDENTITY
-        and is_plain_block(&source.data, Lane(0, 0, 1), FLOAT32 if widens else source.work)
+        terms.data.width == 1 == terms.data.n_planes and terms.transform == IDENTITY
+        and is_plain_block(&terms.data, Lane(0, 0, 1), FLOAT32 if widens else terms.work)
     )
 
 
 cdef const char* stage_block(
-    const TermsView* source, Lane lane, intp start, intp n, const Labels* labels, Stage* stage
+    const TermsView* terms, Lane lane, intp start, intp n, const Labels* labels, Stage* stage
 ) noexcept nogil:
     """Return `n` finished terms from `start` on as one C array, or NULL at a bad row number.
 
@@ -293,64 +293,64 @@ cdef const char* stage_block(
     """
     cdef Rows rows = Rows(start, NULL, n)
     cdef const Table* ids
-    if source.rows:
-        ids = plain_ids(source.rows)
-        if ids and is_plain_column(source):
+    if terms.rows:
+        ids = plain_ids(terms.rows)
+        if ids and is_plain_column(terms):
             if ids.item_size == 4:
-                return gather_column(source, <const int32_t*>ids.data, start, n, stage)
-            return gather_column(source, <const int64_t*>ids.data, start, n, stage)
-        if load_keys(source.rows, start, n, 0, stage.numbers):
+                return gather_column(terms, <const int32_t*>ids.data, start, n, stage)
+            return gather_column(terms, <const int64_t*>ids.data, start, n, stage)
+        if load_keys(terms.rows, start, n, 0, stage.numbers):
             return NULL
         rows.numbers = stage.numbers
-    cdef const char* values = view_or_load(&source.data, lane, rows, source.work, stage.values)
-    if not source.head_width and source.transform == IDENTITY:
+    cdef const char* values = view_or_load(&terms.data, lane, rows, terms.work, stage.values)
+    if not terms.head_width and terms.transform == IDENTITY:
         return values
-    if source.work == FLOAT32:
-        refine(source, lane, rows, labels, <const float*>values, stage)
-    elif source.work == FLOAT64:
-        refine(source, lane, rows, labels, <const double*>values, stage)
+    if terms.work == FLOAT32:
+        refine(terms, lane, rows, labels, <const float*>values, stage)
+    elif terms.work == FLOAT64:
+        refine(terms, lane, rows, labels, <const double*>values, stage)
     else:  # wrapping products and equality are the same for both signs
-        refine(source, lane, rows, labels, <const int64_t*>values, stage)
+        refine(terms, lane, rows, labels, <const int64_t*>values, stage)
     return <const char*>stage.values
 
 
-cdef bint is_read_in_place(const TermsView* source) noexcept nogil:
+cdef bint is_read_in_place(const TermsView* terms) noexcept nogil:
     """Tell whether `stage_pointers` copies nothing, and so has room for BLOCK rows of any width."""
     return (
-        has_plain_rows(&source.data, source.data.kind if source.reads_halves else source.work)
-        and not source.head_width and source.transform == IDENTITY
+        has_plain_rows(&terms.data, terms.data.kind if terms.reads_halves else terms.work)
+        and not terms.head_width and terms.transform == IDENTITY
     )
 
 
 cdef int stage_pointers(
-    const TermsView* source, Lane lane, intp start, intp n, const Labels* labels, Stage* stage
+    const TermsView* terms, Lane lane, intp start, intp n, const Labels* labels, Stage* stage
 ) noexcept nogil:
     """Point `stage.pointers` at `n` finished terms, followed by ROWS_AHEAD rows to prefetch."""
-    cdef intp i, n_known = min(n + ROWS_AHEAD, source.length - start)
-    cdef intp stride = source.data.row_stride
+    cdef intp i, n_known = min(n + ROWS_AHEAD, terms.length - start)
+    cdef intp stride = terms.data.row_stride
     cdef const char* first
     cdef bint is_whole
-    if not is_read_in_place(source):
-        first = stage_block(source, lane, start, n, labels, stage)
+    if not is_read_in_place(terms):
+        first = stage_block(terms, lane, start, n, labels, stage)
         if first == NULL:
             return BAD_INDEX
         n_known = n
-        stride = lane.width * work_size(source.work)
+        stride = lane.width * work_size(terms.work)
         for i in range(n):
             stage.pointers[i] = first + i * stride
-    elif source.rows:
-        if load_keys(source.rows, start, n_known, 0, stage.numbers):
+    elif terms.rows:
+        if load_keys(terms.rows, start, n_known, 0, stage.numbers):
             return BAD_INDEX
-        first = address(&source.data, lane, 0)
+        first = address(&terms.data, lane, 0)
         for i in range(n_known):
             stage.pointers[i] = first + stage.numbers[i] * stride
     else:
-        first = address(&source.data, lane, start)
+        first = address(&terms.data, lane, start)
         for i in range(n_known):
             stage.pointers[i] = first + i * stride
     # Where one block holds all the rows, what comes after them is their next lane.
-    is_whole = n_known == source.length > 0 and source.data.width > lane.width
-    stride = lane.width * source.data.column_stride
+    is_whole = n_known == terms.length > 0 and terms.data.width > lane.width
+    stride = lane.width * terms.data.column_stride
     for i in range(n_known, n + ROWS_AHEAD):
         stage.pointers[i] = (
             <const char*>(<uintptr_t>stage.pointers[i - n_known] + stride) if is_whole else first

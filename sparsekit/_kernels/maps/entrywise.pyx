@@ -53,7 +53,7 @@ cdef enum:
     N_CHAINS = 16  # so that none sums more than 32 float32 terms of a lane
 
 cdef struct Map:
-    const TermsView* source
+    const TermsView* terms
     const IndexView* keys  # NULL: no term has a segment
     Table out
     intp n_pieces
@@ -61,35 +61,35 @@ cdef struct Map:
 
 cdef int map_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Map* job = <Map*>context
-    cdef const TermsView* source = job.source
-    cdef Lane lane = lane_at(&source.data, task // job.n_pieces)
-    cdef intp start = share(source.length, task % job.n_pieces, job.n_pieces)
-    cdef intp stop = share(source.length, task % job.n_pieces + 1, job.n_pieces)
-    cdef intp i, n, row_bytes = lane.width * work_size(source.work)
+    cdef const TermsView* terms = job.terms
+    cdef Lane lane = lane_at(&terms.data, task // job.n_pieces)
+    cdef intp start = share(terms.length, task % job.n_pieces, job.n_pieces)
+    cdef intp stop = share(terms.length, task % job.n_pieces + 1, job.n_pieces)
+    cdef intp i, n, row_bytes = lane.width * work_size(terms.work)
     cdef intp ids[BLOCK]
     cdef Labels labels = Labels(&ids[0], NULL, 0, 0)
     cdef Stage* stage = <Stage*>desk()
     cdef char* values = <char*>stage.values
-    cdef const char* terms
+    cdef const char* staged
     cdef int status = OK
-    follow_terms(&stage.streams, source, lane)
+    follow_terms(&stage.streams, terms, lane)
     follow(&stage.streams, address(&job.out, lane, 0), job.out.row_stride)
     if job.keys:
         follow_keys(&stage.streams, job.keys)
     while start < stop:
-        n = min(block_length(lane.width, source.work), stop - start)
+        n = min(block_length(lane.width, terms.work), stop - start)
         if job.keys and load_keys(job.keys, start, n, job.keys.size, ids):
             return BAD_INDEX
-        terms = stage_block(source, lane, start, n, &labels, stage)
-        if terms == NULL:
+        staged = stage_block(terms, lane, start, n, &labels, stage)
+        if staged == NULL:
             return BAD_INDEX
-        if terms != values:
-            memcpy(values, terms, n * row_bytes)
+        if staged != values:
+            memcpy(values, staged, n * row_bytes)
         if job.keys and job.keys.drop:
             for i in range(n):
                 if ids[i] == job.keys.size:
                     memset(values + i * row_bytes, 0, row_bytes)
-        status |= store(&job.out, lane, Rows(start, NULL, n), source.work, values)
+        status |= store(&job.out, lane, Rows(start, NULL, n), terms.work, values)
         start += n
     return status
 
@@ -100,10 +100,10 @@ def evaluate(Terms terms not None, Index index, cnp.ndarray out not None):
     `index` gives each term's segment. Dropped terms give 0. `out` may be the terms' own data.
     """
     cdef Map job
-    job.source, job.keys = &terms.view, NULL
+    job.terms, job.keys = &terms.view, NULL
     describe(out, &job.out)
     cdef const Table* data = &terms.view.data
-    cdef intp n = job.source.length, n_lanes = count_lanes(data)
+    cdef intp n = job.terms.length, n_lanes = count_lanes(data)
     assert cnp.PyArray_ISBEHAVED(out) and n_lanes
     assert (job.out.n_planes, job.out.n_rows, job.out.width) == (data.n_planes, n, data.width)
     if index is not None:

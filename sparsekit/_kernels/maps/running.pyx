@@ -230,7 +230,9 @@ cdef void carry_stretch(runner_t* op, const Job* job, intp task, value_t* like) 
     cdef value_t* earlier
     cdef value_t* later
     for piece in range(number * job.n_pieces + 1, (number + 1) * job.n_pieces - 1):
-        earlier, later = <value_t*>slot(&job.carries, piece - 1), <value_t*>slot(&job.carries, piece)
+        earlier, later = <value_t*>slot(
+            &job.carries, piece - 1
+        ), <value_t*>slot(&job.carries, piece)
         for i in range(start, stop):
             combine(op, earlier + i * n_parts, later + i * n_parts, later + i * n_parts)
 

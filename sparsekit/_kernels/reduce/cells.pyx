@@ -33,7 +33,7 @@ from sparsekit._kernels.reduce.states cimport (
     merge_zeros,
     recentre,
     slot_of,
-    start,
+    start_cell,
     state_t,
     step,
     value_t,
@@ -210,7 +210,7 @@ cdef inline void visit_cells(
             elif action == ADD_ZEROS:
                 merge_zeros(state, work.rows + at, gap, work.others[r], like, term)
             elif not (state_t is ComplexProduct and term.is_imaginary):
-                start(state, work.rows + at, gap, like)
+                start_cell(state, work.rows + at, gap, like)
 
 
 cdef intp act(

@@ -86,7 +86,7 @@ cdef enum:
     MAX_COPIED_TOTALS = 64
 
 cdef struct Job:
-    const TermsView* source
+    const TermsView* terms
     const IndexView* keys
     const Results* results
     const PartitionView* buckets
@@ -100,20 +100,21 @@ cdef struct Job:
     Slots totals
 
 
-cdef inline bint is_unchanged(const TermsView* source) noexcept nogil:
+cdef inline bint is_unchanged(const TermsView* terms) noexcept nogil:
     """Tell whether the terms are the data's rows, in order and as they are."""
-    return source.rows == NULL and not source.head_width and source.transform == IDENTITY
+    return terms.rows == NULL and not terms.head_width and terms.transform == IDENTITY
 
 
 cdef inline intp piece_start(const Job* job, intp piece) noexcept nogil:
     """Long pieces begin where those of a partition do."""
-    cdef intp n = job.keys.length, unit = MAX_PIECE_LENGTH if can_share_pieces(n, job.n_pieces) else 1
+    cdef intp n = job.keys.length
+    cdef intp unit = MAX_PIECE_LENGTH if can_share_pieces(n, job.n_pieces) else 1
     return min(n, unit * share(ceil_div(n, unit), piece, job.n_pieces))
 
 
 cdef Stage* start_stage(const Job* job, Lane lane) noexcept nogil:
     cdef Stage* stage = <Stage*>desk()
-    follow_terms(&stage.streams, job.source, lane)
+    follow_terms(&stage.streams, job.terms, lane)
     follow_keys(&stage.streams, job.keys)
     return stage
 
@@ -132,14 +133,14 @@ cdef int summarise_range(
     cdef intp n, n_known, spare_row = job.n_rows - 1
     cdef bint prefetches = job.totals.stride > CACHED_BYTES
     while start < stop:
-        n = min(block_length(lane.width, job.source.work), stop - start)
+        n = min(block_length(lane.width, job.terms.work), stop - start)
         n_known = min(n + IDS_AHEAD * prefetches, stop - start)
         memset(ids + n_known, 0, (n + IDS_AHEAD - n_known) * prefetches * sizeof(intp))
         if load_keys(job.keys, start, n_known, spare_row, ids):
             return BAD_INDEX
         deal_to_copies(job, ids, n)
         if add_by_id(
-            &job.results.summary.cells, <int64_t*>totals, ids, spare_row, prefetches, job.source,
+            &job.results.summary.cells, <int64_t*>totals, ids, spare_row, prefetches, job.terms,
             lane, start, n, stage,
         ):
             return BAD_INDEX
@@ -157,7 +158,7 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
     cdef Block block = Block(
         totals, False, NULL, &ids[0], 8, 0, lane.width, job.n_copies * n_rows,
         job.totals.stride > CACHED_BYTES, NULL, NULL, 0,
-        0, 0 if job.source.rows else job.source.data.row_stride, NULL, False,
+        0, 0 if job.terms.rows else job.terms.data.row_stride, NULL, False,
     )
     if job.totals.stride > L1_BYTES and job.buckets == NULL:
         block.streams = &stage.streams
@@ -166,35 +167,35 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
 
     # Every staging pass costs about as much as the loop itself, so the loop takes over what it can:
     # checking ids for one column, and gathering and weighting for several.
-    cdef TermsView source = job.source[0]
-    if job.results.op == SUM and source.work == INT64 and is_unchanged(&source):
-        if is_plain_block(&source.data, lane, INT32):
-            source.work = INT32
+    cdef TermsView terms = job.terms[0]
+    if job.results.op == SUM and terms.work == INT64 and is_unchanged(&terms):
+        if is_plain_block(&terms.data, lane, INT32):
+            terms.work = INT32
     cdef const Table* raw_ids = plain_ids(job.keys) if lane.width == 1 == job.n_copies else NULL
-    if raw_ids and source.transform == IDENTITY:
+    if raw_ids and terms.transform == IDENTITY:
         block.id_size, block.n_valid = raw_ids.item_size, job.keys.size
     else:
         raw_ids = NULL
-    if lane.width > 1 and (source.rows or not is_plain_block(&source.data, lane, source.work)):
-        if job.results.op == SUM and source.head_width == source.data.width:
-            source.head_width = 0
-        if is_read_in_place(&source):
+    if lane.width > 1 and (terms.rows or not is_plain_block(&terms.data, lane, terms.work)):
+        if job.results.op == SUM and terms.head_width == terms.data.width:
+            terms.head_width = 0
+        if is_read_in_place(&terms):
             block.pointers = stage.pointers
         else:
-            source.head_width = job.source.head_width
-    if source.head_width and job.kind == FLOAT64:  # a float32 product could overflow or vanish
-        source.work = FLOAT64
+            terms.head_width = job.terms.head_width
+    if terms.head_width and job.kind == FLOAT64:  # a float32 product could overflow or vanish
+        terms.work = FLOAT64
 
-    cdef intp capacity = block_length(lane.width, source.work)
+    cdef intp capacity = block_length(lane.width, terms.work)
     cdef bint is_far = lane.width == 1 and job.totals.stride > 4 * CACHED_BYTES
     cdef intp ahead = KEYS_AHEAD if is_far else 0
-    if raw_ids and not source.rows and is_read_in_place(&source):
-        if is_plain_block(&source.data, lane, source.work):
+    if raw_ids and not terms.rows and is_read_in_place(&terms):
+        if is_plain_block(&terms.data, lane, terms.work):
             capacity = max(capacity, stop - start - ahead)  # nothing is staged
 
     # As in counting, where one staged block serves for all.
-    cdef bint is_constant = source.data.row_stride == 0 and is_unchanged(&source)
-    cdef const char* terms = NULL
+    cdef bint is_constant = terms.data.row_stride == 0 and is_unchanged(&terms)
+    cdef const char* staged = NULL
     while start < stop:
         block.first, block.n = start, min(capacity, stop - start)
         block.ids_go_on = is_far and start + block.n + ahead <= stop
@@ -203,20 +204,20 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
         elif load_keys(job.keys, start, block.n + ahead * block.ids_go_on, n_rows - 1, ids):
             return BAD_INDEX
         if block.pointers:
-            if stage_pointers(&source, lane, start, block.n, &labels, stage):
+            if stage_pointers(&terms, lane, start, block.n, &labels, stage):
                 return BAD_INDEX
-            if job.source.head_width:
-                block.weights = stage_weights(job.source, lane, start, block.n, stage)
-        elif terms == NULL or not is_constant:
-            terms = stage_block(&source, lane, start, block.n, &labels, stage)
-            if terms == NULL:
+            if job.terms.head_width:
+                block.weights = stage_weights(job.terms, lane, start, block.n, stage)
+        elif staged == NULL or not is_constant:
+            staged = stage_block(&terms, lane, start, block.n, &labels, stage)
+            if staged == NULL:
                 return BAD_INDEX
-            block.upcoming = <uintptr_t>address(&source.data, lane, 0) + BYTES_AHEAD
+            block.upcoming = <uintptr_t>address(&terms.data, lane, 0) + BYTES_AHEAD
             block.upcoming += block.upcoming_stride * (
-                start + (block.n if terms == <char*>stage.values else 0)
+                start + (block.n if staged == <char*>stage.values else 0)
             )
         deal_to_copies(job, ids, block.n)
-        if add_block(job.results.op, source.work, terms, block):
+        if add_block(job.results.op, terms.work, staged, block):
             return BAD_INDEX
         start += block.n
     return OK
@@ -251,7 +252,7 @@ cdef int finish(
 
 cdef int piece_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Job* job = <Job*>context
-    cdef Lane lane = lane_at(&job.source.data, task // job.n_pieces)
+    cdef Lane lane = lane_at(&job.terms.data, task // job.n_pieces)
     cdef intp piece = task % job.n_pieces
     cdef char* totals = slot(&job.totals, task if job.has_parts else worker)
     clear(job, lane, job.n_copies * job.n_rows, totals)
@@ -267,17 +268,17 @@ cdef int merge_task(void* context, intp task, intp worker) noexcept nogil:
     cdef intp per_lane = ceil_div(job.n_rows - 1, job.merge_length)
     cdef intp lane = task // per_lane, row = task % per_lane * job.merge_length
     cdef intp n = min(job.merge_length, job.n_rows - 1 - row)
-    return finish(job, lane_at(&job.source.data, lane), lane * job.n_pieces, row, n, 0)
+    return finish(job, lane_at(&job.terms.data, lane), lane * job.n_pieces, row, n, 0)
 
 
 cdef Job start_job(
     const TermsView* terms, const IndexView* keys, const Results* results, intp n_pieces
 ) except *:
     cdef Job job
-    job.source, job.keys, job.results = terms, keys, results
-    assert job.source.length == job.keys.length and job.source.data.width == job.results.out.width
-    assert job.source.data.n_planes == job.results.out.n_planes
-    job.kind = total_kind(job.results.op, job.source.work)
+    job.terms, job.keys, job.results = terms, keys, results
+    assert job.terms.length == job.keys.length and job.terms.data.width == job.results.out.width
+    assert job.terms.data.n_planes == job.results.out.n_planes
+    job.kind = total_kind(job.results.op, job.terms.work)
     job.n_rows = job.keys.size + 1
     job.n_copies, job.n_pieces = 1, n_pieces
     job.buckets = NULL
@@ -286,7 +287,7 @@ cdef Job start_job(
 
 cdef object allocate_totals(Job* job, intp n_slots):
     cdef intp n_rows = job.n_copies * job.n_rows
-    cdef intp width = min(job.source.data.width, <intp>MAX_WIDTH)
+    cdef intp width = min(job.terms.data.width, <intp>MAX_WIDTH)
     cdef intp n_bytes = ceil_div(n_rows * bytes_per_row(job.results, job.kind, width), 8) * 8
     job.counts_offset = n_bytes if needs_counts(job.results) else 0
     n_bytes += 8 * n_rows if job.counts_offset else 0
@@ -314,8 +315,8 @@ cdef int reduce(
 ) except -1:
     """Reduce `terms` by `keys`, and return a status. A bad key writes nothing."""
     cdef Job job = start_job(terms, keys, results, max(n_pieces, 1))
-    cdef intp n = job.keys.length, width = job.source.data.width
-    cdef intp n_lanes = count_lanes(&job.source.data)
+    cdef intp n = job.keys.length, width = job.terms.data.width
+    cdef intp n_lanes = count_lanes(&job.terms.data)
     assert job.keys.size == job.results.n_segments and n_lanes
     if job.n_rows * width <= MAX_COPIED_TOTALS and n >= 4 * BLOCK and n_pieces != IN_ORDER:
         job.n_copies = N_COPIES
@@ -323,7 +324,7 @@ cdef int reduce(
     job.merge_length = max(1, 4 * BLOCK // width)
     cdef intp n_tasks = n_lanes * job.n_pieces
     cdef intp n_merges = n_lanes * ceil_div(job.keys.size, job.merge_length)
-    cdef intp n_items = (n + job.n_rows) * (width + 1) * job.source.data.n_planes
+    cdef intp n_items = (n + job.n_rows) * (width + 1) * job.terms.data.n_planes
     cdef intp n_workers = workers_for(min(n_tasks, n_items // GRAIN))
     _scratch = allocate_totals(&job, n_tasks if job.has_parts else n_workers)
     if n_items < MIN_RELEASING:
@@ -338,7 +339,7 @@ cdef int merge_touched(const Job* job, intp bucket, char* totals) noexcept nogil
     A repeated key finds its row cleared already, and merging skips such a row.
     """
     cdef intp segments[BLOCK]
-    cdef Lane lane = lane_at(&job.source.data, 0)
+    cdef Lane lane = lane_at(&job.terms.data, 0)
     cdef intp row_bytes = bytes_per_row(job.results, job.kind, lane.width)
     cdef intp capacity = max(1, 8 * BLOCK // max(row_bytes, 8))
     cdef char* cleared = <char*>desk()
@@ -369,14 +370,14 @@ cdef int merge_touched(const Job* job, intp bucket, char* totals) noexcept nogil
 
 cdef int clear_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Job* job = <Job*>context
-    clear(job, lane_at(&job.source.data, 0), job.n_rows, slot(&job.totals, task))
+    clear(job, lane_at(&job.terms.data, 0), job.n_rows, slot(&job.totals, task))
     return OK
 
 
 cdef int bucket_task(void* context, intp bucket, intp worker) noexcept nogil:
     cdef const Job* job = <Job*>context
     cdef const PartitionView* buckets = job.buckets
-    cdef Lane lane = lane_at(&job.source.data, 0)
+    cdef Lane lane = lane_at(&job.terms.data, 0)
     cdef intp first_slot = worker * job.n_pieces, own = 0
     cdef intp piece, n_segments = keys_in(buckets, bucket)
     cdef int status = OK
@@ -412,7 +413,7 @@ cdef int reduce_buckets(
     cdef Job job = start_job(terms, &index.view, results, n_pieces)
     cdef int status
     assert partition.status == OK and buckets.size == job.results.n_segments
-    assert count_lanes(&job.source.data) == 1
+    assert count_lanes(&job.terms.data) == 1
     assert n_pieces == 1 or can_share_pieces(terms.length, n_pieces)
     job.buckets = buckets
     cdef intp n_workers = workers_for(

@@ -74,7 +74,7 @@ cdef enum:
 
 cdef struct Job:
     const TermsView* weighted  # the terms as given
-    TermsView source  # without their weights, if the tiles apply those
+    TermsView terms  # without their weights, if the tiles apply those
     bint tiles_weigh
     bint prefetches
     const Results* results
@@ -123,30 +123,31 @@ cdef int fold_batch(
     cdef intp start = offsets[0], n = offsets[n_segments] - start
     cdef Batch batch = Batch(
         offsets, n_segments, lane, NULL, &stage.pointers[0], NULL, job.weighted.head_width, out,
-        stride, job.prefetches, job.source.work, &stage.streams,
+        stride, job.prefetches, job.terms.work, &stage.streams,
     )
     if job.results.summary:
         return add_by_offset(
-            &job.results.summary.cells, <int64_t*>out, offsets, n_segments, job.weighted, lane, stage
+            &job.results.summary.cells, <int64_t*>out, offsets, n_segments, job.weighted, lane,
+            stage,
         )
     if lane.width == 1:
         batch.values = stage_block(job.weighted, lane, start, n, &labels, stage)
         if batch.values == NULL:
             return BAD_INDEX
     else:
-        if stage_pointers(&job.source, lane, start, n, &labels, stage):
+        if stage_pointers(&job.terms, lane, start, n, &labels, stage):
             return BAD_INDEX
-        if is_read_in_place(&job.source):
-            batch.row_kind = job.source.data.kind
+        if is_read_in_place(&job.terms):
+            batch.row_kind = job.terms.data.kind
         if job.tiles_weigh:
             batch.weights = stage_weights(job.weighted, lane, start, n, stage)
-    fold(job.results.op, job.source.work, &batch)
+    fold(job.results.op, job.terms.work, &batch)
     return OK
 
 
 cdef bint has_left_range(const Job* job) noexcept nogil:
     """Tell whether a partial sum has left the range of float32 since this was last asked."""
-    return job.kind != job.source.work and take_flags(job.range_flags)
+    return job.kind != job.terms.work and take_flags(job.range_flags)
 
 
 cdef int reduce_widely(
@@ -156,8 +157,8 @@ cdef int reduce_widely(
     cdef const Job* job = piece.job
     cdef Job wide = job[0]
     cdef TermsView weighted = job.weighted[0]
-    wide.weighted, wide.source.reads_halves = &weighted, False
-    wide.source.work = weighted.work = job.kind
+    wide.weighted, wide.terms.reads_halves = &weighted, False
+    wide.terms.work = weighted.work = job.kind
     start_piece(piece, &wide, piece.lane)
     cdef int status = reduce_long(piece, segment, start, stop, out)
     start_piece(piece, job, piece.lane)
@@ -168,7 +169,7 @@ cdef int reduce_short(Piece* piece, intp segment, intp n_segments) noexcept nogi
     """Reduce and emit whole short segments."""
     cdef const Results* results = piece.job.results
     cdef const intp* offsets = piece.job.offsets + segment
-    cdef Kind work = piece.job.source.work
+    cdef Kind work = piece.job.terms.work
     cdef double counts[BLOCK]
     cdef intp s
     cdef bint is_final = not (results.divide or results.rows or results.merge or results.summary)
@@ -182,7 +183,9 @@ cdef int reduce_short(Piece* piece, intp segment, intp n_segments) noexcept nogi
     if results.merge and results.rows and piece.lane.width > 1:
         for s in range(segment, segment + n_segments):
             prefetch_bytes(
-                address(&results.out, piece.lane, results.rows[s]), 0, min(stride, <intp>MAX_PREFETCHED)
+                address(
+                    &results.out, piece.lane, results.rows[s]
+                ), 0, min(stride, <intp>MAX_PREFETCHED)
             )
     cdef int status = fold_batch(piece, segment, offsets, n_segments, out, stride)
     if has_left_range(piece.job):
@@ -209,7 +212,7 @@ cdef int reduce_long(Piece* piece, intp segment, intp start, intp stop, void* ou
         offsets[0], offsets[1] = start, min(stop, start + piece.capacity)
         if fold_batch(piece, segment, offsets, 1, <char*>batch_totals, 0):
             return BAD_INDEX
-        if job.kind != job.source.work:
+        if job.kind != job.terms.work:
             for c in range(width):
                 (<double*>out)[c] += (<float*>batch_totals)[c]
         elif batch_totals != out:
@@ -224,11 +227,11 @@ cdef int emit_long(const Job* job, Lane lane, intp segment, void* totals) noexce
 
 
 cdef void start_piece(Piece* piece, const Job* job, Lane lane) noexcept nogil:
-    cdef Kind work = job.source.work
+    cdef Kind work = job.terms.work
     piece.job, piece.lane = job, lane
     follow_terms(&piece.stage.streams, job.weighted, lane)
     piece.capacity = block_length(lane.width, work)
-    if is_read_in_place(&job.source) and not job.results.summary:
+    if is_read_in_place(&job.terms) and not job.results.summary:
         piece.capacity = block_length(
             heads_of(lane, job.weighted.head_width).width if job.tiles_weigh else 1, work
         )
@@ -239,10 +242,10 @@ cdef int piece_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const intp* offsets = job.offsets
     cdef Piece* piece = <Piece*>desk()
     cdef void* totals = &piece.totals[0] if job.results.summary else &piece.long_totals[0]
-    start_piece(piece, job, lane_at(&job.source.data, task // job.n_pieces))
+    start_piece(piece, job, lane_at(&job.terms.data, task // job.n_pieces))
     cdef Cut begin = find_cut(job, task % job.n_pieces)
     cdef Cut end = find_cut(job, task % job.n_pieces + 1)
-    cdef intp row_bytes = bytes_per_row(job.results, job.source.work, piece.lane.width)
+    cdef intp row_bytes = bytes_per_row(job.results, job.terms.work, piece.lane.width)
     cdef intp most_segments = max(1, min(<intp>BLOCK, TOTALS_BYTES // row_bytes))
     cdef intp stop, last, limit, segment = begin.segment
     cdef int status = OK
@@ -280,7 +283,7 @@ cdef void absorb_partial(const Job* job, void* totals, intp number, Lane lane) n
 cdef int join_task(void* context, intp lane_number, intp worker) noexcept nogil:
     """Finish the segments that span pieces."""
     cdef const Job* job = <Job*>context
-    cdef Lane lane = lane_at(&job.source.data, lane_number)
+    cdef Lane lane = lane_at(&job.terms.data, lane_number)
     cdef void* totals = desk()
     cdef Cut begin, end = find_cut(job, 0)
     cdef intp number, task
@@ -303,31 +306,31 @@ cdef int reduce(const TermsView* terms, cnp.ndarray offsets, const Results* resu
     `offsets` is trusted to start at 0 and never fall, so it must not be a caller's array.
     """
     cdef Job job
-    job.weighted, job.source, job.results = terms, terms[0], results
-    cdef intp n_segments = job.results.n_segments, width = job.source.data.width
-    cdef intp n_lanes = count_lanes(&job.source.data)
+    job.weighted, job.terms, job.results = terms, terms[0], results
+    cdef intp n_segments = job.results.n_segments, width = job.terms.data.width
+    cdef intp n_lanes = count_lanes(&job.terms.data)
     assert cnp.PyArray_ISCARRAY_RO(offsets) and cnp.PyArray_ITEMSIZE(offsets) == sizeof(intp)
     assert len(offsets) == n_segments + 1 and n_lanes
-    assert width == job.results.out.width and job.source.data.n_planes == job.results.out.n_planes
+    assert width == job.results.out.width and job.terms.data.n_planes == job.results.out.n_planes
     job.offsets = <const intp*>cnp.PyArray_DATA(offsets)
-    assert job.offsets[n_segments] <= job.source.length
-    job.kind = total_kind(job.results.op, job.source.work)
+    assert job.offsets[n_segments] <= job.terms.length
+    job.kind = total_kind(job.results.op, job.terms.work)
     # A division may bring products that vanished back into range.
     job.range_flags = FE_OVERFLOW | (FE_UNDERFLOW if results.divide == BY_TABLE else 0)
     job.tiles_weigh = (
-        job.source.head_width > 1 and job.results.op == SUM and job.source.transform == IDENTITY
+        job.terms.head_width > 1 and job.results.op == SUM and job.terms.transform == IDENTITY
     )
     if job.tiles_weigh:
-        job.source.head_width = 0
-    job.source.reads_halves = (
-        job.source.data.kind in (FLOAT16, BFLOAT16) and job.source.work == FLOAT32
+        job.terms.head_width = 0
+    job.terms.reads_halves = (
+        job.terms.data.kind in (FLOAT16, BFLOAT16) and job.terms.work == FLOAT32
         and job.results.op == SUM
     )
-    cdef intp n_bytes = job.source.data.n_rows * abs(job.source.data.row_stride)
-    job.prefetches = is_read_in_place(&job.source) and n_bytes > CACHED_BYTES
+    cdef intp n_bytes = job.terms.data.n_rows * abs(job.terms.data.row_stride)
+    job.prefetches = is_read_in_place(&job.terms) and n_bytes > CACHED_BYTES
 
     cdef intp cost = job.offsets[n_segments] + n_segments
-    cdef intp n_grains = cost * (width + 3) * job.source.data.n_planes // (4 * GRAIN)
+    cdef intp n_grains = cost * (width + 3) * job.terms.data.n_planes // (4 * GRAIN)
     # Each piece starts with nothing prefetched, so beyond a few they are made larger.
     cdef intp wanted = min(max(min(n_grains, 16), n_grains // 4), <intp>MAX_PIECES)
     job.n_pieces = max(1, min(wanted // n_lanes, cost // MIN_PIECE))

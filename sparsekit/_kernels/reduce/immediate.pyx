@@ -56,7 +56,7 @@ cdef enum:
     MAX_REPEATS = 60  # roundings in float32 that keep the error below 4e-6
 
 cdef struct Job:
-    const TermsView* source
+    const TermsView* terms
     const IndexView* keys
     Owners owners
     const Results* results
@@ -115,11 +115,11 @@ cdef int screen_task(void* context, intp task, intp worker) noexcept nogil:
     """The first tasks count the repeats, while the others look for huge terms."""
     cdef Job* job = <Job*>context
     cdef intp start = (task - job.n_counters) * job.piece_length
-    cdef intp stop = min(start + job.piece_length, job.source.length)
+    cdef intp stop = min(start + job.piece_length, job.terms.length)
     if not sk_atomic_load(&job.verdict):
         sk_atomic_or(
             &job.verdict,
-            count_repeats(job, task) if start < 0 else measure_terms(&job.source.data, start, stop),
+            count_repeats(job, task) if start < 0 else measure_terms(&job.terms.data, start, stop),
         )
     return OK
 
@@ -135,12 +135,12 @@ cdef int fill_task(void* context, intp task, intp worker) noexcept nogil:
 
 cdef int stage_terms(const Job* job, Rows rows, void* staged) noexcept nogil:
     """Load terms as the type of the target, and return whether any did not fit it."""
-    cdef Lane lane = Lane(0, 0, job.source.data.width)
+    cdef Lane lane = Lane(0, 0, job.terms.data.width)
     cdef intp i, n = rows.n * lane.width
     cdef int64_t value, misfits = 0
-    load(&job.source.data, lane, rows, job.source.work, staged)
+    load(&job.terms.data, lane, rows, job.terms.work, staged)
     if job.negates:
-        negate(job.source.work, staged, n)
+        negate(job.terms.work, staged, n)
     for i in range(n if job.results.out.kind == INT32 else 0):
         value = (<int64_t*>staged)[i]
         (<int32_t*>staged)[i] = <int32_t>value
@@ -150,7 +150,7 @@ cdef int stage_terms(const Job* job, Rows rows, void* staged) noexcept nogil:
 
 cdef int apply_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Job* job = <Job*>context
-    cdef const Table* data = &job.source.data
+    cdef const Table* data = &job.terms.data
     cdef const Table* out = &job.results.out
     cdef Lane lane = Lane(0, 0, data.width)
     cdef Stage* stage = <Stage*>desk()
@@ -159,27 +159,27 @@ cdef int apply_task(void* context, intp task, intp worker) noexcept nogil:
     cdef bint is_plain = has_plain_rows(data, out.kind) and not job.negates
     cdef bint is_viewed = is_plain and is_plain_block(data, lane, out.kind) and not claim.filters
     cdef bint is_pointed_at = is_plain and lane.width > 1 and not is_viewed
-    cdef intp i, row, capacity = block_length(1 if is_pointed_at else lane.width, job.source.work)
-    cdef const char* terms = <char*>stage.values
+    cdef intp i, row, capacity = block_length(1 if is_pointed_at else lane.width, job.terms.work)
+    cdef const char* staged = <char*>stage.values
     cdef const intp* positions = &claim.positions[0] if claim.filters else <intp*>NULL
     cdef int status = OK
     cdef Block block
     memset(&block, 0, sizeof(Block))
     block.totals, block.width, block.n_valid = out.data, lane.width, job.keys.size
     block.ids, block.id_size, block.ids_go_on = claim.rows, 8, True
-    block.is_narrow, block.upcoming = True, <uintptr_t>terms
+    block.is_narrow, block.upcoming = True, <uintptr_t>staged
     block.prefetches = out.n_rows * out.row_stride > CACHED_BYTES * (1 if lane.width > 1 else 4)
     if job.owners.shift == 0 and job.keys.length * CACHE_LINE > out.n_rows * out.row_stride:
         block.prefetches = False  # they hit most lines, in sequence
     if out.n_rows * out.row_stride > L1_BYTES and not claim.filters:
-        follow_terms(&stage.streams, job.source, lane)
+        follow_terms(&stage.streams, job.terms, lane)
         follow_keys(&stage.streams, job.keys)
         block.streams = &stage.streams
     while advance(&claim, capacity) == OK and claim.n:
         block.first, block.n = claim.first, claim.n
         if is_viewed:
-            terms = data.data + claim.first * data.row_stride
-            block.upcoming, block.upcoming_stride = <uintptr_t>terms + BYTES_AHEAD, data.row_stride
+            staged = data.data + claim.first * data.row_stride
+            block.upcoming, block.upcoming_stride = <uintptr_t>staged + BYTES_AHEAD, data.row_stride
         elif is_pointed_at:
             block.pointers = stage.pointers
             for i in range(claim.n + ROWS_AHEAD):
@@ -187,7 +187,7 @@ cdef int apply_task(void* context, intp task, intp worker) noexcept nogil:
                 stage.pointers[i] = <char*>(<uintptr_t>data.data + row * data.row_stride)
         else:
             status |= stage_terms(job, Rows(claim.first, positions, claim.n), stage.values)
-        status |= add_block(job.results.op, out.kind, terms, block)
+        status |= add_block(job.results.op, out.kind, staged, block)
     return status
 
 
@@ -197,19 +197,21 @@ cdef int reduce(const TermsView* terms, Owners owners, const Results* results) e
     The keys must be valid and private. A merge that is declined leaves the array as it was.
     """
     cdef Job job
-    job.source, job.keys, job.owners, job.results = terms, owners.keys, owners, results
+    job.terms, job.keys, job.owners, job.results = terms, owners.keys, owners, results
     cdef const Table* out = &job.results.out
     cdef intp n = terms.length, width = out.width
     assert n == (owners.order.size if owners.order else job.keys.length)
     assert job.keys.size == out.n_rows
-    assert width == job.source.data.width <= MAX_WIDTH and job.source.data.n_planes == 1
+    assert width == job.terms.data.width <= MAX_WIDTH and job.terms.data.n_planes == 1
     assert out.n_rows == 1 or is_plain_block(out, Lane(0, 0, width), out.kind)
     assert has_plain_rows(out, out.kind)
-    if out.kind != job.source.work:
+    if out.kind != job.terms.work:
         assert out.kind == INT32 and (job.results.merge or job.results.op == SUM)
     job.negates, job.verdict = results.negate, OK
     job.piece_length = ceil_div(GRAIN, width)
-    cdef intp n_screens = 0, n_fills = 0 if job.results.merge else ceil_div(out.n_rows * width, GRAIN)
+    cdef intp n_screens = 0, n_fills = 0 if job.results.merge else ceil_div(
+        out.n_rows * width, GRAIN
+    )
     cdef intp n_counts
     cdef Slots scratch
     if out.kind == FLOAT32 and job.results.op == SUM and owners.shift != DISTINCT:

@@ -69,7 +69,8 @@ cdef int describe_fold(
     if fold == Fold.SUM or fold == Fold.DIFFERENCE:
         results.op, results.negate = reducers.SUM, fold == Fold.DIFFERENCE
     elif fold == Fold.MEAN or fold == Fold.SQRT_N:
-        results.op, results.divide = reducers.SUM, BY_COUNT if fold == Fold.MEAN else BY_ROOT_OF_COUNT
+        results.op = reducers.SUM
+        results.divide = BY_COUNT if fold == Fold.MEAN else BY_ROOT_OF_COUNT
     elif fold == Fold.PRODUCT:
         results.op = reducers.PROD
     elif fold == Fold.MIN:
@@ -199,7 +200,9 @@ cdef intp act_on_type(Op op, Action action, work_t* totals, Operands operands) n
         return act(<Max*>NULL, action, totals, operands)
 
 
-cdef inline Operands operands_of(void* totals, const void* others, intp n, intp width) noexcept nogil:
+cdef inline Operands operands_of(
+    void* totals, const void* others, intp n, intp width
+) noexcept nogil:
     return Operands(totals, others, NULL, n, width, NULL, Lane(0, 0, 0), Rows(0, NULL, 0))
 
 

@@ -226,7 +226,9 @@ cdef inline void recentre(Slot* cell, intp gap, const value_t* like) noexcept no
         move_centre(cell, gap, <value_t>(centre + 2 * <value_t><int64_t>(move / 2)))
 
 
-cdef inline void start(state_t* state, Slot* cell, intp gap, const value_t* like) noexcept nogil:
+cdef inline void start_cell(
+    state_t* state, Slot* cell, intp gap, const value_t* like
+) noexcept nogil:
     """Finish starting a cell that holds zeros."""
     if state_t is Product or state_t is ComplexProduct:
         (<value_t*>cell)[gap] = 1

@@ -87,7 +87,7 @@ cdef class Summary:
         return offset
 
     def fill(self, cnp.ndarray out not None, intp offset, Readout readout, cnp.ndarray empty=None):
-        """Have `out` receive a readout of the state at `offset`, or else the one item of `empty`."""
+        """Have `out` receive a readout of the state at `offset`, or else `empty[0]`."""
         cdef Output* output = &self.view.outputs[self.view.n_outputs]
         cdef Table given
         assert self.view.n_outputs < MAX_SLOTS and cnp.PyArray_ISBEHAVED(out)
@@ -257,7 +257,7 @@ cdef int write_batch(
 cdef int write_summary(
     const SummaryView* summary, Lane lane, Rows rows, Slot* states, bint merge, bint dry_run
 ) noexcept nogil:
-    """Finish and write the states of `rows`. With `merge`, what the table holds is one more term."""
+    """Finish and write the states of `rows`. With `merge`, the table's item is one more term."""
     cdef intp left = rows.n, batch = MAX_WIDTH // lane.width
     cdef int status = OK
     while left:

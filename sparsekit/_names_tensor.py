@@ -1,3 +1,0 @@
-from sparsekit._tensor.tensor import diags
-
-__all__ = ["diags"]
