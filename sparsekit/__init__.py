@@ -1,5 +1,6 @@
 """Segment reductions, n-dimensional scatter and an n-D sparse tensor for NumPy."""
 
+from sparsekit import _kernels  # noqa: F401 (first, since it explains a missing build)
 from sparsekit._accumulate.accumulate_n import accumulate_n
 from sparsekit._accumulate.accumulators import (
     AccumulatorClosed,

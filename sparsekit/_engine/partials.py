@@ -55,10 +55,11 @@ class Partials(Summariser):
         return slots, list(arrays)
 
     def _can_fold(self) -> bool:
-        """Tell whether the one state is a count and a float, which the faster folds can make."""
+        """Tell whether the one state is a count and floats that the faster folds can make."""
         reduction, *others = self.reductions
         is_real = self._source.kind == self.dtypes[0].kind == "f"
-        return bool(reduction.fold) and is_real and not (others or self._skipna)
+        is_simple = reduction.state in (State.TOTAL, State.BOUNDS)
+        return is_simple and is_real and not (others or self._skipna)
 
     def _fold(self, data: Array, groups: Groups) -> list[Array]:
         (reduction,) = self.reductions
@@ -67,7 +68,8 @@ class Partials(Summariser):
         else:
             totals = reducing.reduce(SUM, data, groups, FLOAT64)
         counts = reducing.count(groups).repeat(data.shape[1]).reshape(totals.shape)
-        return [counts, totals.view(INT64)]
+        # One extreme can stand for both bounds, since only it is read.
+        return [counts, *[totals.view(INT64)] * (2 if reduction.is_extreme else 1)]
 
     def start(
         self,
