@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse
+from extremes import assert_right, each_extreme
 from isolation import output_of
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -264,9 +265,14 @@ def test_variance_does_not_cancel_between_chunks():
     assert_allclose(out.compute(), offsets.var(), rtol=1e-12)
 
 
-def test_variance_of_integers_that_floats_would_round():
-    data = da.from_array(1_700_000_000_000_000_000 + np.arange(8), 3)
-    assert skd.segment_var(data, [0] * 8, 1).compute() == 5.25
+@each_extreme
+@pytest.mark.parametrize("n_chunks", [1, 2, 7])
+def test_extreme_inputs(case, n_chunks):
+    data = da.from_array(case.data, -(-len(case.data) // n_chunks))
+    weights = {} if case.weights is None else {"weights": case.weights}
+    for size in 1, 10**5:  # partial results hold all segments, or only those that occur
+        lazy = getattr(skd, f"segment_{case.op}")(data, np.zeros(len(data), int), size, **weights)
+        assert_right(lazy.compute()[0], case)
 
 
 def test_floats_are_rounded_once():
