@@ -125,8 +125,8 @@ def count_leaks(n_rounds):
     for name in bad.limits:
         getattr(bad, name)[-1] = -99
     bad.keep = bad.mask = bad.short_mask = np.ones(99, bool)
-    # Not float64: in NumPy 2.4, `np.zeros(n)` itself keeps a reference to that dtype.
-    watched = [*vars(good).values(), *vars(bad).values(), *map(np.dtype, "?ilf")]
+    # NumPy itself keeps references to float64 (2.4's `zeros`) and int64 (2.3's `count_nonzero`).
+    watched = [*vars(good).values(), *vars(bad).values(), *map(np.dtype, "?if")]
 
     def measure():
         gc.collect()
