@@ -129,6 +129,8 @@ def count_leaks(n_rounds):
     watched = [*vars(good).values(), *vars(bad).values(), *map(np.dtype, "?if")]
 
     def measure():
+        # The interpreter's cache of attributes holds on to a varying number of names.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         gc.collect()
         heap = libc.mallinfo2().counts if counts_bytes else [0] * 10
         mapped, allocated = heap[4], heap[7]
