@@ -5,6 +5,8 @@ import numpy as np
 from sparsekit._core.dtypes import (
     COMPLEX,
     COMPLEX128,
+    FLOAT32,
+    FLOAT64,
     INT64,
     family,
     is_date,
@@ -155,4 +157,6 @@ def dot_rows(
         Terms(left, work, left_rows), Terms(right, work, right_rows), out
     ):
         raise_bad_index(left_rows, right_rows)
+    if work == FLOAT32 and not np.isfinite(out).all():  # it may have overflowed on the way
+        return dot_rows(left, left_rows, right, right_rows, FLOAT64, n_heads)
     return out

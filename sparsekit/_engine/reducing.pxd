@@ -13,6 +13,7 @@ cdef class Call:
     cdef Index rows
     cdef str transform
     cdef Start start
+    cdef bint skips  # NaN, in a fold without weights or divisors
     cdef bint is_in_order  # another order of its sums has overflowed
     cdef bint has_repeats  # every key comes more than once
 

@@ -14,7 +14,12 @@ from sparsekit._kernels.access.claims cimport DISTINCT, Owners, find_owners
 from sparsekit._kernels.access.floats cimport FE_OVERFLOW, FE_UNDERFLOW
 from sparsekit._kernels.access.index cimport new_index
 from sparsekit._kernels.access.tables cimport count_lanes, kind_of
-from sparsekit._kernels.access.terms cimport TermsView, describe_terms, describe_transform
+from sparsekit._kernels.access.terms cimport (
+    REPLACE_NAN,
+    TermsView,
+    describe_terms,
+    describe_transform,
+)
 from sparsekit._kernels.order.keys cimport find_repeats
 from sparsekit._kernels.reduce cimport direct, grouped, immediate, reducers
 from sparsekit._kernels.reduce.results cimport (
@@ -113,7 +118,7 @@ cdef Call new_call(reduction, cnp.ndarray data, Index rows, cnp.ndarray weights)
 cdef summarise_alone(Call call, state):
     """Give a call whose reduction is no fold a summary."""
     work = dtypes.wide_dtype(dtypes.work_dtype(call.data.descr, call.out.descr))
-    call.summary = Summary(work)
+    call.summary = Summary(work, call.skips)
     empty = call.reduction.empty_value(call.out.descr).reshape(1)
     call.summary.fill(call.out, call.summary.keep(state), call.reduction.readout, empty)
 
@@ -157,6 +162,7 @@ cdef Problem describe_problem(Call call, const TermsView* terms, const Results* 
     cdef bint may_decline = results.op == reducers.PROD and kind >= FLOAT16
     problem.can_be_immediate = (
         is_plain and not (results.summary or results.divide or call.has_repeats or may_decline)
+        and not call.skips
         and problem.n_lanes == 1
         and cnp.PyArray_IS_C_CONTIGUOUS(call.out)
         and (
@@ -216,6 +222,9 @@ cdef int run_real(Call call, Groups groups) except -1:
         &terms, call.transform, call.references, strategy == Strategy.DIRECT and groups.may_drop()
     )
 
+    if call.skips and call.summary is None:
+        terms.transform = REPLACE_NAN
+        terms.replacement = call.reduction.empty_value(dtypes.FLOAT64)
     return run_checked(strategy, &terms, places, &results, n_pieces, call)
 
 

@@ -50,6 +50,7 @@ class Reduction:
     invents_empty: bool = False  # then `skipna` gives NaN instead
     reads_values: bool = True  # and not only whether they are there
     picks: bool = False  # the result is the term at the position that is read
+    of_bools: "Reduction | None" = None  # a fold that gives the same for bools
     result_dtypes: dict[DType, DType] = field(default_factory=dict, init=False)  # a cache
 
     @property
@@ -162,8 +163,8 @@ STD = Reduction("std", State.MOMENTS, Readout.DEVIATION, _real_mean, _NAN)
 LOGSUMEXP = Reduction("logsumexp", State.POWERS, Readout.LOGSUMEXP, _ordered_mean, _always(-np.inf))
 ARGMIN = Reduction("argmin", State.LEAST, Readout.POSITION, _position, lambda _, n: n, dates="mM")
 ARGMAX = replace(ARGMIN, name="argmax", state=State.GREATEST)
-ANY = Reduction("any", State.TRUTHS, Readout.ANY, _bool, _ZERO)
-ALL = Reduction("all", State.TRUTHS, Readout.ALL, _bool, _ONE)
+ANY = Reduction("any", State.TRUTHS, Readout.ANY, _bool, _ZERO, of_bools=MAX)
+ALL = Reduction("all", State.TRUTHS, Readout.ALL, _bool, _ONE, of_bools=MIN)
 COUNT = Reduction("count", State.COUNT, Readout.COUNT, lambda *_: INT64, _ZERO, reads_values=False)
 FIRST = Reduction(
     "first", State.FIRST, Readout.POSITION, _any_dtype, lambda dtype, _: missing_value(dtype),

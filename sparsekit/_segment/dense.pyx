@@ -15,6 +15,7 @@ from sparsekit._core.arguments import as_dtype
 from sparsekit._core.errors import check_unwrapped
 from sparsekit._engine.layout import rows_first
 from sparsekit._engine.reducing import count, reduce
+from sparsekit._engine.reductions import COUNT, MAX, MIN
 from sparsekit._engine.summaries import summarise
 from sparsekit._segment.ids import covered_axis
 from sparsekit._segment.sparse_data import is_sparse, reduce_tensor
@@ -76,12 +77,14 @@ def reduce_by_segment(
     cdef cnp.ndarray table
     cdef Groups groups
     table, groups, shape, reduced, axis = arrange(data, segment_ids, num_segments, axis, mode)
-    source = table.descr
+    cdef cnp.dtype source = table.descr
     if weights is not None:
         ids_shape = shape[axis : axis + len(shape) - len(reduced) + 1]
         weights = read_weights(weights, shape, ids_shape, axis)
         source = dtypes.weighted_dtype(source, weights.dtype)
-    if not can_fold(reduction, source, skips, weights):
+    if source.kind == b"b" and reduction.of_bools:
+        reduction = reduction.of_bools
+    if not can_fold(reduction, source, skips, fill_value, weights):
         (out,) = summarise(
             [reduction], table, groups, skipna=skips, ddof=ddof, weights=weights, dtype=dtype,
             fill_value=fill_value,
@@ -93,8 +96,10 @@ def reduce_by_segment(
         out = call.allocate(reduced, result_dtype(reduction, source, "data"), groups)
     else:
         out = call.allocate(reduced, reduction.result_dtype(source, dtype), groups)
-    out_table = call.out
+    out_table, call.skips = call.out, skips and dtypes.family(source) == dtypes.REAL
     call.run(groups)
+    if call.skips and reduction.invents_empty:
+        mark_empty(reduction, out_table, table, groups)
     if dtype is not None and dtype.kind in "iu" and dtype.itemsize < 8:
         if reduction.weighted and (source.itemsize == 8 or weights is not None):
             # A sum that wrapped could seem to fit
@@ -104,11 +109,29 @@ def reduce_by_segment(
     return out
 
 
-cdef bint can_fold(reduction, cnp.dtype source, bint skips, weights) except -1:
+cdef bint can_fold(reduction, cnp.dtype source, bint skips, fill_value, weights) except -1:
     """Tell whether one total for each cell is all that the call needs."""
-    if not reduction.fold or skips or source.kind == b"m" or source.kind == b"M":
+    if not reduction.fold or source.kind == b"m" or source.kind == b"M":
         return False
+    if skips:  # then nothing may depend on how many terms are left
+        is_counted = reduction.weight_power or fill_value is not None
+        return not (is_counted or weights is not None or source.kind == b"c")
     if weights is None:
         return True
     # The fold would narrow the weights to the type of the data.
     return reduction.weighted == reduction.readout and np.can_cast(weights.dtype, source)
+
+
+cdef mark_empty(reduction, out, table, Groups groups):
+    """Make NaN of the extremes that no term has moved from the infinity that they start at."""
+    start = reduction.empty_value(out.dtype)
+    is_unmoved = out == start
+    if not is_unmoved.any():
+        return
+    whole = Groups.from_offsets(np.array([0, groups.length]))
+    cdef Call call = new_call(MIN if start < 0 else MAX, table, None, None)
+    others, call.skips = call.allocate(layout.with_rows(table, 1), out.dtype, whole), True
+    call.run(whole)
+    if (others == start).any():  # it is among the terms too
+        is_unmoved = summarise([COUNT], table, groups, skipna=True)[0] == 0
+    np.putmask(out, is_unmoved, dtypes.missing_value(out.dtype))

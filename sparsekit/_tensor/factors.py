@@ -94,6 +94,14 @@ def _in_order(values: Array, tables: list[Table], order: Array) -> tuple[Array, 
     return moving.take_rows(values, order), [(table, permuted(rows)) for table, rows in tables]
 
 
+def _widened(values: Array, tables: list[Table], out: Array) -> tuple[Array, list[Table]] | None:
+    """Return wide operands to start again with, if single precision may have overflowed."""
+    if values.dtype.char not in "fF" or np.isfinite(out).all():
+        return None
+    wide = wide_dtype(values.dtype)
+    return values.astype(wide), [as_table(t, rows, t.shape[1:], wide) for t, rows in tables]
+
+
 def _sum_rows(values: Array, tables: list[Table], groups: Groups, dtype: DType) -> Array:
     """Return each group's sum of products."""
     if not tables:
@@ -109,12 +117,12 @@ def _sum_rows(values: Array, tables: list[Table], groups: Groups, dtype: DType) 
         status = Products(values, tables).sum_by_id(groups.index, count_copies(groups, width), out)
     else:
         offsets, order = groups.layout()
-        if order is not None:
-            values, tables = _in_order(values, tables, order)
-        status = Products(values, tables).sum_runs(offsets, out)
+        ordered = (values, tables) if order is None else _in_order(values, tables, order)
+        status = Products(*ordered).sum_runs(offsets, out)
     if status:
         raise_bad_index()
-    return rounded(out, dtype)
+    wide = _widened(values, tables, out)
+    return _sum_rows(*wide, groups, dtype) if wide else rounded(out, dtype)
 
 
 def _sum_columns(values: Array, tables: list[Table]) -> Array:
@@ -122,7 +130,8 @@ def _sum_columns(values: Array, tables: list[Table]) -> Array:
     out = scratch.empty(values.shape, values.dtype)
     if Products(values, tables).sum_columns(out):
         raise_bad_index()
-    return out
+    wide = _widened(values, tables, out)
+    return _sum_columns(*wide) if wide else out
 
 
 def _free_axes(

@@ -112,3 +112,28 @@ def test_streamed_partial_sums_do_not_overflow(dtype):
     for _ in range(3):
         accumulator.apply_grad(np.float32([3e38]))
     assert accumulator.take_grad(3) == np.float32(3e38)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", ">f8"])
+@pytest.mark.parametrize(("op", "start"), [("max", -np.inf), ("min", np.inf)])
+def test_an_infinite_extreme_is_told_from_an_empty_segment(op, start, dtype, each_strategy):
+    function, ids = getattr(sk, f"segment_{op}"), [0, 0, 1, 3]
+    for last in start, 1:
+        result = function(np.array([np.nan, 2, np.nan, last], dtype), ids, skipna=True)
+        np.testing.assert_array_equal(result, [2, np.nan, np.nan, last])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c8"])
+def test_products_of_single_precision_factors_do_not_overflow_on_the_way(dtype):
+    a, b = np.array([[2.0**100, 2.0**100]], dtype), np.array([[2.0**100, -(2.0**100)]], dtype)
+    assert sk.sampled_matmul(sk.eye(1), a, b.T).values.tolist() == [0]
+    assert (sk.SparseTensor.from_dense(a) @ b.T).tolist() == [[0]]
+    assert (sk.SparseTensor.from_dense(a) @ sk.SparseTensor.from_dense(b.T)).to_dense() == 0
+    cube = sk.SparseTensor([[0, 0, 0]], np.array([2.0**-100], dtype), (1, 1, 1))
+    assert sk.einsum("ijk,jr,kr->ir", cube, a, b).tolist() == [[2.0**100, -(2.0**100)]]
+
+
+def test_the_gradient_of_weights_does_not_overflow_on_the_way():
+    table, weights = np.float32([[2.0**100, -(2.0**100)]]), np.float32([1])
+    _, pullback = sk.vjp(sk.sparse_segment_sum, table, [0], [0], weights=weights, wrt="weights")
+    assert pullback(abs(table)).tolist() == [0]

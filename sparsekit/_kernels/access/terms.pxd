@@ -12,7 +12,8 @@ cdef enum:
 
 # What to make of a value x, given the reference r of its segment.
 cdef enum Transform:
-    IDENTITY, EXP, EXP_DEVIATION, IS_MATCH, SCALE, DIVIDE
+    IDENTITY, REPLACE_NAN, EXP  # these need no reference
+    EXP_DEVIATION, IS_MATCH, SCALE, DIVIDE
 
 cdef struct TermsView:
     Table data
@@ -22,6 +23,7 @@ cdef struct TermsView:
     Table weights  # a column per head
     intp head_width  # 0: no weights
     Transform transform
+    double replacement  # for NaN
     bint reads_halves  # the kernel widens 16-bit floats itself
     Table references
     bint drops  # some segment numbers may be one past the last reference
@@ -71,6 +73,10 @@ cdef inline void follow_terms(Streams* streams, const TermsView* terms, Lane lan
         follow(streams, address(&terms.data, lane, 0), terms.data.row_stride)
     if terms.head_width:
         follow(streams, terms.weights.data, terms.weights.row_stride)
+
+
+cdef inline bint has_references(const TermsView* terms) noexcept nogil:
+    return terms.transform > EXP
 
 
 cdef inline intp block_length(intp width, Kind work) noexcept nogil:

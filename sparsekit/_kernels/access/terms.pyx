@@ -96,7 +96,7 @@ cdef int describe_transform(
 ) except -1:
     if transform is not None:
         terms.transform = TRANSFORMS[transform]
-    if terms.transform not in (IDENTITY, EXP):
+    if has_references(terms):
         terms.drops = drops
         describe(references, &terms.references)
         assert terms.references.n_rows and terms.references.width == terms.data.width
@@ -134,8 +134,9 @@ cdef void apply_weights(
 
 
 cdef void apply_transform(
-    Transform transform, const work_t* values, const work_t* references, intp n, work_t* out
+    const TermsView* terms, const work_t* values, const work_t* references, intp n, work_t* out
 ) noexcept nogil:
+    cdef Transform transform = terms.transform
     cdef intp i
     cdef work_t value
     if transform == IS_MATCH:  # a NaN value makes the extreme NaN too
@@ -150,6 +151,10 @@ cdef void apply_transform(
             for i in range(n):
                 value = values[i] / references[i]
                 out[i] = value if values[i] != 0 else 0
+        elif transform == REPLACE_NAN:
+            value = <work_t>terms.replacement
+            for i in range(n):
+                out[i] = values[i] if values[i] == values[i] else value
         elif transform == EXP:
             for i in range(n):
                 out[i] = exp_below_40(values[i])
@@ -212,10 +217,10 @@ cdef void refine(
         weights = <const work_t*>stage_weights(terms, lane, rows.first, rows.n, stage)
         apply_weights(values, weights, rows.n, lane, terms.head_width, out)
         values = out
-    if terms.transform not in (IDENTITY, EXP):
+    if has_references(terms):
         stage_references(terms, lane, rows, labels, stage, <work_t*>stage.extra)
     if terms.transform != IDENTITY:
-        apply_transform(terms.transform, values, <work_t*>stage.extra, rows.n * lane.width, out)
+        apply_transform(terms, values, <work_t*>stage.extra, rows.n * lane.width, out)
 
 
 cdef inline bint gather_run(

@@ -33,6 +33,7 @@ from sparsekit._kernels.access.terms cimport (
     TermsView,
     block_length,
     follow_terms,
+    has_references,
     is_read_in_place,
     stage_block,
     stage_pointers,
@@ -160,7 +161,7 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
         job.totals.stride > CACHED_BYTES, NULL, NULL, 0,
         0, 0 if job.terms.rows else job.terms.data.row_stride, NULL, False,
     )
-    if job.totals.stride > L1_BYTES and job.buckets == NULL:
+    if (job.totals.stride > L1_BYTES or job.terms.transform) and job.buckets == NULL:
         block.streams = &stage.streams
     if job.counts_offset:
         block.counts = <double*>(totals + job.counts_offset)
@@ -172,7 +173,7 @@ cdef int add_range(const Job* job, Lane lane, intp start, intp stop, char* total
         if is_plain_block(&terms.data, lane, INT32):
             terms.work = INT32
     cdef const Table* raw_ids = plain_ids(job.keys) if lane.width == 1 == job.n_copies else NULL
-    if raw_ids and terms.transform == IDENTITY:
+    if raw_ids and not has_references(&terms):
         block.id_size, block.n_valid = raw_ids.item_size, job.keys.size
     else:
         raw_ids = NULL
