@@ -1,3 +1,3 @@
 """The version. The build reads it from this file too."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
