@@ -223,7 +223,7 @@ ZERO = Option(0, ([1, 2],), ("a",))
 for op, dtypes, reduce_items, empty in [
     ("any", NUMBERS, np.any, False),
     ("all", NUMBERS, np.all, True),
-    ("nunique", ORDERED, lambda items: len(set(items)), 0),
+    ("nunique", [*ORDERED, *map(np.dtype, ["U3", "S3", "T", "O"])], lambda items: len(set(items)), 0),
     ("median", ORDERED, np.median, np.nan),
 ]:
     reference = partial(per_segment, reduce_items, empty=empty)
@@ -282,7 +282,7 @@ for op in REDUCTIONS:
         mode=MODE,
     )
 for op in ("sum", "mean"):
-    arguments = {"data": rows(NUMBERS), **IDS, "weights": Values("n", dtypes=ORDERED)}
+    arguments = {"data": rows(NUMBERS, op), **IDS, "weights": Values("n", dtypes=ORDERED)}
     add(f"segment_{op} with weights", partial(weighted, op), **arguments, mode=MODE)
 add(
     "Segments.expand",

@@ -96,6 +96,8 @@ def promote(first: DType, second: DType) -> DType:
 def weighted_dtype(source: DType, weights: DType, name: str = "data") -> DType:
     """Return the dtype of values times real weights. Floats keep theirs."""
     check_ordered(weights, "weights")
+    if is_date(source):
+        raise TypeError(f"weights is given, and {name} has dtype {source}; expected numbers")
     return promote(source, weights) if family(source, name) <= INTEGER else source
 
 
@@ -149,6 +151,8 @@ def fit_scalar(value: Any, dtype: DType, name: str) -> Array:
         fitted = np.empty((), object)
         fitted[()] = value
         return fitted
+    if is_date(dtype) and hasattr(value, "to_numpy"):  # the scalars of pandas
+        value = missing_value(dtype) if value != value else value.to_numpy()
     given = as_array(value, name)
     if given.ndim:
         raise ValueError(f"{name} has shape {given.shape}; expected a scalar")

@@ -17,7 +17,7 @@ from sparsekit._core.dtypes import (
 )
 from sparsekit._core.errors import raise_bad_index
 from sparsekit._core.typing import Array, DType
-from sparsekit._engine import layout, moving, plan
+from sparsekit._engine import indexes, layout, moving, plan
 from sparsekit._engine.groups import Groups
 from sparsekit._engine.reductions import MIN, Reduction
 from sparsekit._kernels.access.index import Index
@@ -126,6 +126,8 @@ def running(
     if is_date(dtype) and not skipna:  # NaT is the lowest int64, so it stays in a running minimum
         lowest = running(MIN, data.view(INT64.newbyteorder(data.dtype.byteorder)), groups, INT64)
         np.copyto(out, missing_value(dtype), where=np.isnat(lowest.view(dtype)))
+    if is_date(dtype) and groups.drops:  # 0 would be a date like any other
+        layout.rows_first(out)[indexes.flatten(groups.index) < 0] = missing_value(dtype)
     return out
 
 

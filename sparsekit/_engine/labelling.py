@@ -180,7 +180,7 @@ def _label_texts(keys: Array, name: str) -> tuple[Array, Array, bool]:
     ids, n_slots, slots, rows = _hash(keys)
     order, n_others = alphabet.order_strings(keys, rows)
     rows = moving.take_rows(rows, order)
-    if all(map(_is_missing, keys[rows[:n_others]])):
+    if all(map(is_missing, keys[rows[:n_others]])):
         numbers = np.arange(-n_others, len(rows) - n_others, dtype=ids.dtype)
         numbers[:n_others], has_missing = -1, n_others > 0
         distinct = moving.take_rows(keys, rows[n_others:])
@@ -195,11 +195,11 @@ def _label_texts(keys: Array, name: str) -> tuple[Array, Array, bool]:
 def _has_an_object_per_row(keys: Array) -> bool:
     """Tell from a sample whether hashing would gain nothing: it knows non-strings by address."""
     sample = keys[:: len(keys) // 1024 + 1]
-    others = [key for key in sample if type(key) is not str and not _is_missing(key)]
+    others = [key for key in sample if type(key) is not str and not is_missing(key)]
     return 8 * len(others) > len(sample) and len(set(map(id, others))) == len(others)
 
 
-def _is_missing(key: Any) -> bool:
+def is_missing(key: Any) -> bool:
     pandas = sys.modules.get("pandas")
     if key is None or (pandas is not None and key is pandas.NA):
         return True
@@ -211,7 +211,7 @@ def _label_objects(keys: Array, name: str) -> tuple[Array, Array, bool]:
     """Label by Python's own comparisons. Of equal objects, as 1 and 1.0, the first is the key."""
     try:
         ids, found = hashing.number_objects(keys)
-        present = [number for number, key in enumerate(found) if not _is_missing(key)]
+        present = [number for number, key in enumerate(found) if not is_missing(key)]
         present.sort(key=found.__getitem__)
     except TypeError as error:
         raise TypeError(

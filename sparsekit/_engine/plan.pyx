@@ -70,7 +70,9 @@ cdef bint prefers_immediate(const Problem* problem, Groups groups) except -1:
     if is_small(size * width):
         return False
     if problem.takes_singles:  # the repeats go by another strategy, so they must be few
-        return not is_small(length * width) and length * (1 if width > NARROW else 3) <= size
+        if width == 1 or is_small(length * width):  # a partition moves single items sooner
+            return False
+        return length * (1 if width > NARROW else 3) <= size
     if SMALL < length <= (4 * size if problem.merges else size // 2):
         if looks_sorted(groups.ids()):  # then threads share the rows for nothing
             return True
@@ -175,6 +177,12 @@ cpdef intp count_running_pieces(intp length, intp size, intp width, intp n_plane
     if 4 * n_lanes > MAX_PIECES:
         return 1
     return 1 << bit_length(min(n_grains, affordable, MAX_PIECES // n_lanes) >> 1)
+
+
+def count_early_rows(intp length, intp size):
+    """Return among how many shuffled rows every segment is likely to occur, if that is few."""
+    cdef intp n_rows = size * (bit_length(size) + 4)
+    return n_rows if 0 < n_rows <= length // 4 and length >= GRAIN else 0
 
 
 cdef bint is_small(intp n_items) noexcept:

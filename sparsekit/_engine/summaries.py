@@ -23,10 +23,12 @@ from sparsekit._core.dtypes import (
     wide_dtype,
     work_dtype,
 )
+from sparsekit._core.errors import check_unwrapped
 from sparsekit._core.typing import Array, DType, Shape
-from sparsekit._engine import layout, moving, plan, reducing
+from sparsekit._engine import indexes, layout, moving, plan, reducing
 from sparsekit._engine.entrywise import missing_in_both_parts
 from sparsekit._engine.groups import Groups
+from sparsekit._engine.labelling import is_missing
 from sparsekit._engine.reductions import COUNT, Reduction
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.reduce.cells import State
@@ -93,11 +95,11 @@ def weights_for(table: Array, weights: Array | None) -> Array | None:
 
 def _presence(data: Array) -> Array:
     """Return real stand-ins that are NaN where the items are missing, and 0 where they are."""
-    if data.dtype.kind == "O":
-        is_missing = (data != data) | np.equal(data, np.asarray(None))
+    if data.dtype.kind == "O" or hasattr(data.dtype, "na_object"):
+        are_missing = np.frompyfunc(is_missing, 1, 1)(data.astype(object)).astype(bool)
     else:
-        is_missing = np.isnan(data) if data.dtype.kind in "cT" else np.zeros(data.shape, bool)
-    return np.where(is_missing, np.float32(np.nan), data != 0 if is_number(data.dtype) else True)
+        are_missing = np.isnan(data) if data.dtype.kind in "fc" else np.zeros(data.shape, bool)
+    return np.where(are_missing, np.float32(np.nan), data != 0 if is_number(data.dtype) else True)
 
 
 class Summariser:
@@ -216,6 +218,8 @@ class Summariser:
         if weights is None or self._is_weighted:
             return data, weights
         factors = layout.per_row(weights, data) if weights.ndim == 1 else weights
+        if self.dtypes[0].kind in "iu" and self.dtypes[0].itemsize < 8:
+            check_unwrapped(np.multiply(data, factors, dtype=FLOAT64), self.dtypes[0])
         return np.multiply(data, factors, dtype=self._source, casting="unsafe"), None
 
     def assemble(
@@ -228,9 +232,26 @@ class Summariser:
             for out in outs
         ]
 
+    def _pick_early(self, data: Array, groups: Groups) -> Array | None:
+        """Return a lone first or last from one end of the rows, if every segment occurs there."""
+        if len(self.reductions) != 1 or not self.reductions[0].picks or not groups.has_index:
+            return None
+        n_rows, index = plan.count_early_rows(groups.length, groups.size), groups.index
+        if not n_rows or data.ndim > 2 or len(index.limits) > 1:
+            return None
+        indexes.check(index)
+        rows = slice(n_rows) if self.reductions[0].state == State.FIRST else slice(-n_rows, None)
+        some = Groups(Index(index.columns[rows], index.limits, index.drop))
+        (positions,) = self.passes[0].run(data[rows], some, None, None)
+        return (
+            pick(data[rows], positions, self.empties[0]) if positions.min(initial=0) >= 0 else None
+        )
+
     def results(
         self, data: Array, groups: Groups, weights: Array | None = None, zeros: Array | None = None
     ) -> list[Array]:
+        if (early := self._pick_early(data, groups)) is not None:
+            return [early]
         cells, n_segments = None, groups.size
         if zeros is None and plan.relabels_summary(groups):
             cells, groups = groups.used()

@@ -35,7 +35,7 @@ def segment_cumsum(
 ) -> Array:
     """Return the running sum within each segment, in the order of the data.
 
-    Dropped rows give 0. Absent items give NaN, and the sum carries on past them.
+    Dropped rows give 0, or NaT. Absent items give NaN, and the sum carries on past them.
     Integers and bools give int64 or uint64.
 
     Parameters
@@ -69,7 +69,7 @@ def segment_cumprod(
 ) -> Array:
     """Return the running product within each segment, in the order of the data.
 
-    Dropped rows give 0. Absent items give NaN, and the product carries on past them.
+    Dropped rows give 0, or NaT. Absent items give NaN, and the product carries on past them.
     Integers and bools give int64 or uint64.
 
     Parameters
@@ -103,7 +103,7 @@ def segment_cummin(
 ) -> Array:
     """Return the running minimum within each segment, in the order of the data.
 
-    Dropped rows give 0. Absent items give NaN, and the minimum carries on past them.
+    Dropped rows give 0, or NaT. Absent items give NaN, and the minimum carries on past them.
 
     Parameters
     ----------
@@ -136,7 +136,7 @@ def segment_cummax(
 ) -> Array:
     """Return the running maximum within each segment, in the order of the data.
 
-    Dropped rows give 0. Absent items give NaN, and the maximum carries on past them.
+    Dropped rows give 0, or NaT. Absent items give NaN, and the maximum carries on past them.
 
     Parameters
     ----------

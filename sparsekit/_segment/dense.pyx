@@ -105,7 +105,9 @@ def reduce_by_segment(
             # A sum that wrapped could seem to fit
             check_unwrapped(reduce(reduction, table, groups, dtypes.FLOAT64, None, weights), dtype)
     if fill_value is not None:
-        fill_empty(out_table, groups, fill_value)
+        fill = dtypes.fit_scalar(fill_value, out.dtype, "fill_value")
+        if fill.tobytes() != reduction.empty_value(out.dtype).tobytes():
+            fill_empty(out_table, groups, fill)
     return out
 
 

@@ -162,6 +162,6 @@ def embedding_lookup_sparse(
         table = clipped(moving.take_rows(table, used), read_max_norm(max_norm))
         pairs = pairs._replace(rows=rows)
     out = reduce_pairs(BY_NAME[combiner], table, pairs, "params")
-    if combiner == "max":
+    if BY_NAME[combiner].is_extreme:
         fill_empty(layout.as_table(out), pairs.groups, 0)
     return out.reshape(tensor.shape[:-1] + table.shape[1:])

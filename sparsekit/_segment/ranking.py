@@ -152,6 +152,14 @@ def segment_quantile(
     )
 
 
+def countable(table: Array) -> Array:
+    """Return strings and objects as numbers that are equal where they are, and NaN if missing."""
+    if table.dtype.kind not in "SUTO":
+        return table
+    labels = Segments.from_keys(table).ids
+    return np.where(labels < 0, np.nan, labels)
+
+
 @documented
 def segment_nunique(
     data: ArrayLike,
@@ -165,7 +173,8 @@ def segment_nunique(
 ) -> Array:
     """Count the distinct values of each segment, as int64.
 
-    Empty segments give 0. All NaNs count as one value, and -0.0 equals 0.0.
+    Empty segments give 0. All NaNs count as one value, and -0.0 equals 0.0. Strings and objects
+    are told apart as `Segments.from_keys` does.
 
     Parameters
     ----------
@@ -185,7 +194,11 @@ def segment_nunique(
     """
     table, groups, _, shape, _ = arrange(data, segment_ids, num_segments, axis, mode)
     results = ranking.order_statistics(
-        ["nunique"], table, groups, skipna=as_flag(skipna, "skipna"), fill_value=fill_value
+        ["nunique"],
+        countable(table),
+        groups,
+        skipna=as_flag(skipna, "skipna"),
+        fill_value=fill_value,
     )
     return results["nunique"].reshape(shape)
 

@@ -3,10 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sparsekit._core.typing import Array
+import numpy as np
+
+from sparsekit._core.arguments import as_array, check_shape
+from sparsekit._core.dtypes import (
+    FLOAT64,
+    mean_dtype,
+    part_dtype,
+    rounded,
+    weighted_dtype,
+    wide_dtype,
+)
+from sparsekit._core.typing import Array, DType
 from sparsekit._engine import ranking
 from sparsekit._engine.groups import Groups
-from sparsekit._engine.reductions import BY_NAME, Reduction
+from sparsekit._engine.reducing import reduce
+from sparsekit._engine.reductions import BY_NAME, SUM, Reduction
 from sparsekit._segment.ids import covered_axis, read_ids
 from sparsekit._tensor.by_segment import check_reductions, map_segments, reduce_segments
 from sparsekit._tensor.lines import Lines
@@ -29,13 +41,39 @@ def reduce_tensor(
     reductions: Sequence[Reduction], *arguments: Any, weights: Any = None, **options: Any
 ) -> list[SparseTensor]:
     """Return a tensor for each reduction, given the arguments of `arrange_tensor`."""
-    if weights is not None:
-        raise TypeError(
-            "weights is given, and data is sparse; expected no weights. For a weighted sum of "
-            "rows, pass data * weights[:, None]"
-        )
     tensor, groups, axis, n_axes = arrange_tensor(*arguments)
-    return reduce_segments(tensor, reductions, groups, axis, n_axes, **options)
+    if weights is None:
+        return reduce_segments(tensor, reductions, groups, axis, n_axes, **options)
+    return [_reduce_weighted(tensor, reductions[0], groups, axis, n_axes, weights, **options)]
+
+
+def _reduce_weighted(
+    tensor: SparseTensor,
+    reduction: Reduction,
+    groups: Groups,
+    axis: int,
+    n_axes: int,
+    weights: Any,
+    dtype: DType | None,
+    **options: Any,
+) -> SparseTensor:
+    weights = as_array(weights, "weights")
+    check_shape(weights, tensor.shape[axis : axis + n_axes], "weights", "like the ids")
+    terms = weighted_dtype(tensor.dtype, weights.dtype)
+    result = reduction.result_dtype(terms, dtype)
+    if reduction.weight_power and options["skipna"]:
+        raise ValueError(
+            "skipna is True for a weighted mean of sparse data; expected only one of the two"
+        )
+    factors = weights.reshape(weights.shape + (1,) * (tensor.ndim - axis - n_axes))
+    wide = wide_dtype(mean_dtype(terms) if reduction.weight_power else terms)
+    weighted = tensor.astype(wide) * factors.astype(part_dtype(wide))
+    if not reduction.weight_power:
+        return reduce_segments(weighted, [SUM], groups, axis, n_axes, dtype=result, **options)[0]
+    (sums,) = reduce_segments(weighted, [SUM], groups, axis, n_axes, **options)
+    totals = reduce(SUM, weights.reshape(-1), groups, FLOAT64)[sums.coords[axis]]
+    with np.errstate(all="ignore"):
+        return sums.with_values(rounded(np.where(totals == 0, 0, sums.values / totals), result))
 
 
 def tensor_stats(

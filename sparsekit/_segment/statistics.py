@@ -15,6 +15,7 @@ from sparsekit._engine.reductions import ARGMAX, ARGMIN, BY_NAME, LOGSUMEXP, STD
 from sparsekit._engine.summaries import summarise
 from sparsekit._segment.dense import arrange, fill_empty, reduce_by_segment
 from sparsekit._segment.paragraphs import documented
+from sparsekit._segment.ranking import countable
 from sparsekit._segment.segments import Segments
 from sparsekit._segment.sparse_data import is_sparse, tensor_stats
 from sparsekit._tensor.tensor import SparseTensor
@@ -311,5 +312,6 @@ def segment_stats(
     tables = summarise(list(reductions.values()), table, groups, ddof=ddof, **options)
     results = dict(zip(reductions, tables, strict=True))
     if ordered := [name for name in names if name not in reductions]:
-        results |= ranking.order_statistics(ordered, table, groups, **options)
+        values = countable(table) if ordered == ["nunique"] else table
+        results |= ranking.order_statistics(ordered, values, groups, **options)
     return {name: results[name].reshape(shape) for name in names}

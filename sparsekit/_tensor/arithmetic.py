@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparsekit._core.arguments import as_array, check_shape
-from sparsekit._core.dtypes import BOOL, INTEGER, check_ordered, family
-from sparsekit._core.typing import Array
+from sparsekit._core.dtypes import check_ordered, family
 from sparsekit._engine import moving
 from sparsekit._tensor.conversion import to_dense
 from sparsekit._tensor.order import coalesce, without_repeats
@@ -91,34 +90,11 @@ def _tensors(like: Storage, pattern: Pattern, results: Any) -> Any:
     return like._new(pattern, results)
 
 
-def _scaled_unmerged(ufunc: np.ufunc, tensor: Storage, operands: list[Any]) -> Array | None:
-    """Scale each entry by itself, unless that would scale the sum of repeats otherwise."""
-    if family(tensor.dtype) == BOOL:
-        return None
-    dense = [np.asarray(o) for o in operands if o is not tensor]
-    if any(o.dtype.kind == "O" or o.size > tensor.nnz or not np.isfinite(o).all() for o in dense):
-        return None
-    staged = [tensor._values if o is tensor else at_entries(tensor._pattern, o) for o in operands]
-    try:
-        with np.errstate(all="raise"):
-            values: Array = evaluate(ufunc, staged, tensor.nnz)
-    except FloatingPointError:
-        return None
-    if family(values.dtype) <= INTEGER:  # a product may wrap, which only sums of 64 bits do too
-        return values if values.itemsize == 8 else None
-    loses_digits = values.itemsize < 4 or (tensor.dtype.kind in "iu" and tensor.dtype.itemsize == 8)
-    return None if loses_digits else values
-
-
 def _map(ufunc: np.ufunc, tensor: Storage, operands: list[Any], options: dict[str, Any]) -> Any:
     """Apply a ufunc to one tensor and any dense operands."""
     scales = ufunc is np.multiply or (ufunc is np.divide and operands[0] is tensor)
     if not scales:
         _check_keeps_zeros(ufunc, operands, options)
-    if (scales or ufunc is np.negative) and not (options or tensor._pattern.is_distinct):
-        values = _scaled_unmerged(ufunc, tensor, operands)
-        if values is not None:
-            return tensor._new(tensor._pattern, values)
     merged = without_repeats(tensor)
     pattern = merged._pattern
     staged = [merged._values if o is tensor else at_entries(pattern, o) for o in operands]

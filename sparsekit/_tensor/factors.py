@@ -20,8 +20,10 @@ from sparsekit._engine.groups import Groups
 from sparsekit._engine.reducing import reduce
 from sparsekit._engine.reductions import SUM
 from sparsekit._kernels.access.index import Index
+from sparsekit._kernels.products import vectors
 from sparsekit._kernels.products.factors import Products
 from sparsekit._kernels.runtime import scratch
+from sparsekit._kernels.runtime.pool import BAD_INDEX, DECLINED
 from sparsekit._tensor.pattern import Pattern
 from sparsekit._tensor.subscripts import (
     Labels,
@@ -253,6 +255,13 @@ def times_dense(rows: Groups, columns: Groups, values: Array, dense: Array, dtyp
     if not (_needs_fusing(1, values) and dense.size):
         table, index = as_table(dense, columns.index, dense.shape[1:], dense.dtype)
         return reduce(SUM, table, rows, dtype, index, values)
+    if dense.ndim == 1 and rows.size >= _MIN_RUNS and rows.is_sorted():
+        out = scratch.empty(rows.size, dtype)
+        status = vectors.multiply(rows.layout()[0], columns.index, values, dense, out)
+        if status == BAD_INDEX:
+            raise_bad_index(columns.index)
+        if status != DECLINED:
+            return out
     tables = [as_table(dense, columns.index, (dense.size // len(dense),), dtype)]
     out = _sum_rows(np.require(values, dtype, "A"), tables, rows, dtype)
     return out.reshape(rows.size, *dense.shape[1:])

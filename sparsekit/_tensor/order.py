@@ -10,8 +10,9 @@ from sparsekit._core.arguments import check_choice
 from sparsekit._core.dtypes import INT64, check_ordered, is_number, mean_dtype, rounded
 from sparsekit._core.errors import raise_bad_index
 from sparsekit._core.typing import Array
-from sparsekit._engine import indexes, moving, reducing, reductions, scattering
+from sparsekit._engine import indexes, moving, reducing, scattering
 from sparsekit._engine.groups import Groups
+from sparsekit._engine.reductions import BY_NAME, FIRST, MEAN, SUM, Reduction
 from sparsekit._kernels.access.index import Index
 from sparsekit._kernels.sparse import repeats
 from sparsekit._tensor.pattern import Pattern
@@ -40,18 +41,18 @@ def reorder(self: Tensor) -> Tensor:
     return _compressed(self) if values is None else self._new(pattern, values)
 
 
-def _merge_values(values: Array, groups: Groups, reduce: str) -> Array:
+def _merge_values(values: Array, groups: Groups, reduction: Reduction) -> Array:
     has_repeats = groups.size < groups.length
-    if has_repeats and reduce not in ("first", "last"):
+    if has_repeats and not reduction.picks:
         if not is_number(values.dtype):
             raise ValueError(
-                f"the tensor has repeated coordinates, and {values.dtype} values have no {reduce}; "
-                "use coalesce('first') or coalesce('last') to choose among them"
+                f"the tensor has repeated coordinates, and {values.dtype} values have no "
+                f"{reduction.name}; use coalesce('first') or coalesce('last') to choose among them"
             )
-        return reducing.reduce(reductions.BY_NAME[reduce], values, groups, values.dtype)
+        return reducing.reduce(reduction, values, groups, values.dtype)
     offsets, order = groups.layout()
     if has_repeats:
-        chosen = offsets[:-1] if reduce == "first" else offsets[1:] - 1
+        chosen = offsets[:-1] if reduction is FIRST else offsets[1:] - 1
         order = chosen if order is None else moving.take_rows(order, chosen)
     return moving.take_rows(values, order)
 
@@ -64,12 +65,12 @@ def _sum_sorted(tensor: Tensor) -> Tensor:
     pattern, is_first, values = old.merge_runs(tensor._values)
     if old.nnz > _MANY_REPEATS * pattern.nnz or old.nnz < _FEW_ENTRIES:
         groups = Groups.from_offsets(*moving.compress(is_first, [None]))
-        values = reducing.reduce(reductions.SUM, tensor._values, groups, values.dtype)
+        values = reducing.reduce(SUM, tensor._values, groups, values.dtype)
     else:
         is_repeat = np.logical_not(is_first, out=is_first)[:-1]
         terms, slots = moving.compress(is_repeat, [tensor._values, None])
         slots -= np.arange(1, len(slots) + 1)
-        scattering.merge(values, reductions.SUM, Index(slots, values.shape), terms)
+        scattering.merge(values, SUM, Index(slots, values.shape), terms)
     return tensor._new(pattern, values)
 
 
@@ -119,23 +120,23 @@ def coalesce(self: Tensor, reduce: Merge = "sum", *, return_inverse: bool = Fals
     (array([2, 4]), array([1, 0, 1]))
     """
     check_choice(reduce, ("sum", "mean", "min", "max", "first", "last"), "reduce")
-    tensor = self
-    if reduce == "mean":
+    tensor, reduction = self, BY_NAME[reduce]
+    if reduction is MEAN:
         tensor = self._new(self._pattern, self._values.astype(mean_dtype(self.dtype), copy=False))
-    elif reduce in ("min", "max") and is_number(self.dtype):
+    elif reduction.is_extreme and is_number(self.dtype):
         check_ordered(self.dtype, "values")
     if tensor._pattern.is_canonical():
         tensor = _compressed(tensor)
         return (tensor, np.arange(self.nnz, dtype=INT64)) if return_inverse else tensor
     if (
-        reduce == "sum"
+        reduction is SUM
         and is_number(self.dtype)
         and not (return_inverse or self._pattern.is_small())
     ):
         return _summed(tensor)
     pattern, groups = tensor._pattern.by_used_cell()
     tensor._pattern.is_distinct = pattern.nnz == tensor.nnz
-    merged = self._new(pattern, _merge_values(tensor._values, groups, reduce))
+    merged = self._new(pattern, _merge_values(tensor._values, groups, reduction))
     return (merged, indexes.flatten(groups.index).astype(INT64)) if return_inverse else merged
 
 

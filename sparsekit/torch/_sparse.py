@@ -260,7 +260,7 @@ def embedding_lookup_sparse(
             torch.where(rows < 0, -1, own),
         )
         options = {"mode": mode}
-    if combiner == "max":
+    if BY_NAME[combiner].is_extreme:
         options["fill_value"] = 0
     out = TORCH.run(_COMBINERS[combiner], table, rows, bags, n_bags, weights=weights, **options)
     return out if len(entries.shape) == 2 else out.reshape(entries.shape[:-1] + out.shape[1:])

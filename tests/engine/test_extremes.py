@@ -137,3 +137,7 @@ def test_the_gradient_of_weights_does_not_overflow_on_the_way():
     table, weights = np.float32([[2.0**100, -(2.0**100)]]), np.float32([1])
     _, pullback = sk.vjp(sk.sparse_segment_sum, table, [0], [0], weights=weights, wrt="weights")
     assert pullback(abs(table)).tolist() == [0]
+
+
+def test_a_lone_complex_factor_is_its_own_product(each_strategy):
+    assert sk.segment_prod([complex(np.inf, 1)], [0]).tolist() == [complex(np.inf, 1)]

@@ -194,6 +194,8 @@ def test_what_could_not_be_loaded_is_not_saved(path):
     ],
 )
 def test_files_of_scipy(tmp_path, format, shape, compressed):
+    if len(shape) > 2:
+        pytest.importorskip("scipy", "1.16", "older versions lose an axis when they save")
     dense = (np.arange(24, dtype="f4") % 5 * (np.arange(24) % 3)).reshape(shape)
     matrix = scipy.sparse.coo_array(dense).asformat(format)
     scipy.sparse.save_npz(tmp_path / "a.npz", matrix, compressed)

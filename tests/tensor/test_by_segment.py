@@ -95,11 +95,13 @@ def test_a_line_of_nothing_but_nan_is_nan_unless_filled():
     assert_array_equal(sk.segment_max(st, [0, 0], skipna=True).to_dense(), [[np.nan, 2]])
 
 
-def test_weights_are_refused_and_the_advice_works():
+def test_weights():
     data, weights = sk.SparseTensor.from_dense([[1, 0], [2, 3]]), np.array([10, 100])
-    with pytest.raises(TypeError, match=r"pass data \* weights\[:, None\]"):
-        sk.segment_sum(data, [0, 0], weights=weights)
-    assert_matches(sk.segment_sum(data * weights[:, None], [0, 0]), [[210, 300]])
+    assert_matches(sk.segment_sum(data, [0, 0], weights=weights), [[210, 300]])
+    with pytest.raises(ValueError, match=r"weights has shape \(2, 2\); expected \(2,\)"):
+        sk.segment_sum(data, [0, 0], weights=np.ones((2, 2)))
+    with pytest.raises(ValueError, match="skipna is True for a weighted mean"):
+        sk.segment_mean(data, [0, 0], weights=weights, skipna=True)
 
 
 def test_cost_follows_the_entries():

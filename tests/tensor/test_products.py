@@ -396,3 +396,16 @@ EYE = sk.eye(3)
 def test_refusals(error, message, call):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "c16"])
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_tall_matrix_times_a_vector(dtype, step, rng):
+    def draw(*shape):
+        parts = rng.integers(-9, 10, (2, *shape))
+        return (parts[0] + 1j * parts[1] if dtype[0] == "c" else parts[0]).astype(dtype)
+
+    dense, vector = draw(3000, 40) * (rng.random((3000, 40)) < 0.6), draw(40 * step)[::step]
+    dense[::7] = 0
+    result = sk.SparseTensor.from_dense(dense) @ vector
+    np.testing.assert_array_equal(result, dense @ vector, strict=True)

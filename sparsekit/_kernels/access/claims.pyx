@@ -5,11 +5,16 @@ those change. Otherwise every task reads all keys and keeps those in its range o
 row sees its keys in their order.
 """
 
+from libc.stdint cimport uint8_t
 from libc.string cimport memmove, memset
 
+from sparsekit._kernels.access.flags cimport find_set
 from sparsekit._kernels.access.index cimport load_keys
 from sparsekit._kernels.runtime.common cimport BAD_INDEX, CACHED_BYTES, GRAIN, OK, share
 from sparsekit._kernels.runtime.pool cimport workers_for
+
+cdef enum:
+    FAR_BYTES = 1 << 24  # of a table, beyond which even single items wait for memory
 
 
 cdef void claim_stretch(
@@ -60,11 +65,15 @@ cdef void claim_rows(Claim* claim, const Owners* owners, intp task) noexcept nog
 cdef inline intp keep_within(
     intp* rows, intp n, intp low, uint64_t span, intp first, intp* positions
 ) noexcept nogil:
-    cdef intp i, row, n_kept = 0
+    cdef uint8_t flags[BLOCK]
+    cdef intp i
     for i in range(n):
-        row = rows[i]
-        rows[n_kept], positions[n_kept] = row, first + i
-        n_kept += <uint64_t>(row - low) < span
+        flags[i] = (rows[i] - low | low + <intp>span - 1 - rows[i]) >= 0
+    cdef intp n_kept = find_set(flags, n, positions)
+    for i in range(n_kept):
+        rows[i] = rows[positions[i]]
+    for i in range(n_kept):
+        positions[i] += first
     return n_kept
 
 
@@ -76,7 +85,7 @@ cdef int advance(Claim* claim, intp capacity) noexcept nogil:
         memmove(claim.positions, claim.positions + claim.n, n_held * sizeof(intp))
     claim.first += claim.n
     while n_held < n_wanted and claim.unread < claim.stop:
-        n = min(max(n_wanted - n_held, <intp>CHUNK), claim.stop - claim.unread)
+        n = min(max(n_wanted - n_held, <intp>CHUNK), <intp>BLOCK, claim.stop - claim.unread)
         if load_keys(claim.keys, claim.unread, n, -1, claim.rows + n_held):
             return BAD_INDEX
         if claim.order:
@@ -103,5 +112,7 @@ cdef Owners find_owners(Index index, int shift, Index order, intp row_bytes) exc
     else:
         if index.view.size * row_bytes > 2 * CACHED_BYTES and row_bytes > 8:
             cost += 8
+        elif index.view.size * row_bytes > FAR_BYTES:
+            cost += 4
         owners.n = workers_for(min(cost // 2, n * cost // GRAIN))
     return owners

@@ -7,6 +7,7 @@ join float64 ones before their error counts, and a block that overflows is done 
 
 cimport numpy as cnp
 from cython cimport floating
+from libc.math cimport fabsf
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t, uintptr_t
 
 from sparsekit._kernels.access.floats cimport FE_OVERFLOW, Half, is_huge, take_flags, widen_halves
@@ -40,7 +41,6 @@ cnp.import_array()
 cdef enum:
     GROUP = 4  # arrays
     BYTES_AHEAD = 1024
-    CHECKED_ITEMS = 4096
     MAX_BLOCK = 16384  # items
     ADD_GRAIN = 4 * GRAIN  # less is likely to be in the cache of the caller, who just made it
 
@@ -61,6 +61,7 @@ ctypedef fused stored_t:
 cdef struct Stretch:
     const char** arrays
     intp n_arrays, start, n
+    bint* is_huge  # NULL, or where to note that a float32 total of one array has become so
 
 cdef struct Job:
     const char** arrays
@@ -73,7 +74,8 @@ cdef struct Job:
 
 
 cdef inline void add_items(
-    group_t* group, const stored_t** rows, intp start, intp n, bint begins, work_t* totals
+    group_t* group, const stored_t** rows, intp start, intp n, bint begins, work_t* totals,
+    float* sizes,
 ) noexcept nogil:
     cdef work_t held[32]
     cdef float widened[32]
@@ -90,6 +92,9 @@ cdef inline void add_items(
                 held[c] += <work_t>rows[g][start + c]
     for c in range(n):
         totals[start + c] = held[c]
+    if group_t is Columns1 and stored_t is float and work_t is float:
+        for c in range(n):
+            sizes[c] = fabsf(held[c]) if fabsf(held[c]) > sizes[c] else sizes[c]
 
 
 cdef inline void add_group(
@@ -98,25 +103,31 @@ cdef inline void add_group(
     """Add the first few arrays. Towards the end, prefetch those that come next."""
     cdef const stored_t* rows[GROUP]
     cdef uintptr_t upcoming[GROUP]
-    cdef intp g, part, i = 0, size = sizeof(stored_t), width = CACHE_LINE // size
+    cdef float sizes[16]
+    cdef intp g, part, i, size = sizeof(stored_t), width = CACHE_LINE // size
     cdef intp n_lined = stretch.n & -width, turn = max(0, n_lined - BYTES_AHEAD // size)
     for g in range(<intp>sizeof(group_t)):
         rows[g] = <const stored_t*>stretch.arrays[g] + stretch.start
         upcoming[g] = <uintptr_t>rows[g] + BYTES_AHEAD
+    for i in range(16):
+        sizes[i] = 0
+    i = 0
     for part in range(2):
         while i < (n_lined if part else turn):
             for g in range(<intp>sizeof(group_t)):
                 sk_prefetch(upcoming[g] + i * size)
             if begins:
                 sk_prefetch(<uintptr_t>(totals + i) + BYTES_AHEAD)
-                add_items(group, rows, i, width, True, totals)
+                add_items(group, rows, i, width, True, totals, sizes)
             else:
-                add_items(group, rows, i, width, False, totals)
+                add_items(group, rows, i, width, False, totals, sizes)
             i += width
         for g in range(min(<intp>sizeof(group_t), stretch.n_arrays - GROUP)):
             upcoming[g] = <uintptr_t>stretch.arrays[GROUP + g] + (stretch.start - turn) * size
     for i in range(n_lined, stretch.n):
-        add_items(group, rows, i, 1, begins, totals)
+        add_items(group, rows, i, 1, begins, totals, sizes)
+    if stretch.is_huge:
+        stretch.is_huge[0] = is_huge(sizes, 16)
 
 
 cdef inline void add_groups(
@@ -172,14 +183,15 @@ cdef void add_stretch(
             prefetch_bytes(like.data, (start + 2 * BLOCK) * size, BLOCK * size)
             load(&like, Lane(0, 0, 1), Rows(start, NULL, n), work, buffer)
             add_unstaged(
-                work, Stretch(&staged, 1, 0, n), begins and a == 0, work,
+                work, Stretch(&staged, 1, 0, n, NULL), begins and a == 0, work,
                 totals + start * work_size(work),
             )
 
 
 cdef inline Stretch stretch_of(const Job* job, intp task) noexcept nogil:
     cdef intp start = task * job.block_length
-    return Stretch(job.arrays, job.n_arrays, start, min(job.block_length, job.out.n_rows - start))
+    cdef intp n = min(job.block_length, job.out.n_rows - start)
+    return Stretch(job.arrays, job.n_arrays, start, n, NULL)
 
 
 cdef void add_chains(
@@ -191,7 +203,7 @@ cdef void add_chains(
         stretch.arrays = job.arrays + first
         stretch.n_arrays = min(MAX_CHAIN & -GROUP, job.n_arrays - first)
         add_stretch(job.like, stretch, True, FLOAT32, <char*>partial)
-        add_unstaged(FLOAT32, Stretch(&partial, 1, 0, stretch.n), first == 0, FLOAT64, totals)
+        add_unstaged(FLOAT32, Stretch(&partial, 1, 0, stretch.n, NULL), first == 0, FLOAT64, totals)
         first += stretch.n_arrays
 
 
@@ -288,16 +300,10 @@ cdef int add_task(void* context, intp task, intp worker) noexcept nogil:
     cdef const Job* job = <Job*>context
     cdef Stretch stretch = stretch_of(job, task)
     cdef char* totals = job.out.data + stretch.start * job.out.item_size
-    cdef intp stop = stretch.start + stretch.n
-    cdef int status = OK
-    while stretch.start < stop:  # each block of totals is looked at while it is in the L1 cache
-        stretch.n = min(<intp>CHECKED_ITEMS, stop - stretch.start)
-        add_stretch(job.like, stretch, job.begins, job.out.kind, totals)
-        if job.out.kind == FLOAT32 and is_huge(<float*>totals, stretch.n):
-            status = OVERFLOW
-        stretch.start += stretch.n
-        totals += stretch.n * job.out.item_size
-    return status
+    cdef bint has_grown = False
+    stretch.is_huge = &has_grown
+    add_stretch(job.like, stretch, job.begins, job.out.kind, totals)
+    return OVERFLOW if has_grown else OK
 
 
 cdef int add_into(cnp.ndarray total, cnp.ndarray addend, bint begins) except -1:

@@ -66,7 +66,7 @@ cdef void copy_block(const Indexed* job, const Claim* claim, bint puts) noexcept
     cdef Items entries
     cdef const intp* positions = NULL
     cdef intp n, start = 0, step = CHUNK if job.keys.size * job.table.size > L1_BYTES else claim.n
-    cdef intp ahead = job.ahead
+    cdef intp chunk, span, ahead = job.ahead
     if job.table.size <= 32 and stay_close(claim.rows[0], claim.rows[claim.n - 1], claim.n):
         ahead = 0
     while start < claim.n:
@@ -74,6 +74,9 @@ cdef void copy_block(const Indexed* job, const Claim* claim, bint puts) noexcept
         if claim.filters:
             entries = job.entries
             positions = claim.positions + start
+            span = 0 if claim.order else min(positions[n - 1] - positions[0], 4 * CHUNK)
+            for chunk in range(ceil_div(span, CHUNK)):
+                prefetch_chunk(&job.streams, positions[0] + chunk * CHUNK + 2 * ITEMS_AHEAD)
         else:
             entries = items_from(job.entries, claim.first + start)
             prefetch_chunk(&job.streams, claim.first + start + ITEMS_AHEAD)

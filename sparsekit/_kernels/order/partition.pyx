@@ -99,15 +99,19 @@ cdef class Partition:
         follow(&job.streams, job.payload.data, job.payload.stride)
         follow_keys(&job.streams, job.keys)
 
-        cdef intp piece, bucket, n_workers = workers_for(buckets.n_pieces)
+        cdef intp n_workers = workers_for(buckets.n_pieces)
         _scratch = allocate_slots(&job.scratch, n_workers, min(n, buckets.piece_length) * 8)
         with nogil:
             self.status = parallel_for(split_piece, &job, buckets.n_pieces, n_workers)
-            for piece in range(0 if self.status else buckets.n_pieces):
-                for bucket in range(buckets.n_buckets + 1):
-                    buckets.starts[bucket] += buckets.bounds[
-                        piece * (buckets.n_buckets + 1) + bucket
-                    ]
+            if self.status == OK:
+                add_up_bounds(buckets[0])
+
+
+cdef void add_up_bounds(PartitionView buckets) noexcept nogil:
+    cdef intp piece, bucket
+    for piece in range(buckets.n_pieces):
+        for bucket in range(buckets.n_buckets + 1):
+            buckets.starts[bucket] += buckets.bounds[piece * (buckets.n_buckets + 1) + bucket]
 
 
 cdef inline void place(

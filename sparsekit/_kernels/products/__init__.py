@@ -2,4 +2,4 @@
 
 from sparsekit._kernels import load
 
-load(__name__, "factors", "matrices", "powers")
+load(__name__, "factors", "matrices", "powers", "vectors")

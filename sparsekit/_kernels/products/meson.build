@@ -5,4 +5,5 @@ kernels += {
   'products/factors': tiled + plain_complex,
   'products/matrices': tiled + plain_complex,
   'products/powers': unrolled,
+  'products/vectors': [],
 }

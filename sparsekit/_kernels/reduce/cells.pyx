@@ -75,7 +75,7 @@ cdef struct Pass:
 cdef inline Term term_at(state_t* state, const Pass* work, intp i) noexcept nogil:
     return Term(
         -1, work.cells.has_nat, work.positions[i] if work.positions else work.first + i,
-        work.weights[i] if state_t is WeightedTotal else 1, False,
+        work.weights[i] if state_t is WeightedTotal else 1, False, False,
     )
 
 
@@ -120,7 +120,7 @@ cdef inline void add_column(
             if is_far:
                 sk_prefetch(<uintptr_t>rows + work.ids[i + IDS_AHEAD] * n_slots * sizeof(Slot))
             term = term_at(state, &work, i)
-            term.has_nat = has_nat
+            term.has_nat, term.is_cached = has_nat, not is_far
             add_item(state, rows + work.ids[i] * n_slots, values + i, term)
         first = stop
 
@@ -197,7 +197,7 @@ cdef inline void visit_cells(
     state_t* state, Action action, intp offset, const value_t* like, Pass work, intp width
 ) noexcept nogil:
     cdef intp r, c, at, gap = gap_for(width), row_slots = slots_per_row(work.cells, width)
-    cdef Term term = Term(-1, work.cells.has_nat, 0, 1, False)
+    cdef Term term = Term(-1, work.cells.has_nat, 0, 1, False, False)
     for r in range(work.n):
         for c in range(width):
             at = r * row_slots + place_of(work.cells, c) + offset * gap

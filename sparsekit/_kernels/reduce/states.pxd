@@ -71,6 +71,7 @@ cdef struct Term:
     int64_t position
     double weight
     bint is_imaginary
+    bint is_cached  # the cell then has many terms, so that a branch on its first is foreseen
 
 
 cdef inline intp count_slots(state_t* state, const value_t* like) noexcept nogil:
@@ -179,6 +180,9 @@ cdef inline void multiply(Slot* cell, intp gap, double factor) noexcept nogil:
 cdef inline void multiply_complex(Slot* cell, intp gap, double c, double d) noexcept nogil:
     cdef double a = real(cell)[gap], b = real(cell)[gap + 1]
     cdef int ours, theirs
+    if a == 1 and b == 0 or c == 1 and d == 0:  # that 0 would make NaN of an infinite part
+        real(cell)[gap], real(cell)[gap + 1] = a * c, b + d
+        return
     if sk_unlikely(not is_moderate((fabs(a) + fabs(b)) * (fabs(c) + fabs(d)))):
         ours, theirs = scale_of(max(fabs(a), fabs(b))), scale_of(max(fabs(c), fabs(d)))
         a, b, c, d = ldexp(a, -ours), ldexp(b, -ours), ldexp(c, -theirs), ldexp(d, -theirs)
@@ -259,7 +263,10 @@ cdef inline void step_extreme(
 
 
 cdef inline Mask step_moments(Slot* cell, intp gap, value_t value, Term term) noexcept nogil:
-    cell[gap] = choose(mask_of(cell[0] == 0), slot_of(value), cell[gap])
+    if not term.is_cached:
+        cell[gap] = choose(mask_of(cell[0] == 0), slot_of(value), cell[gap])
+    elif sk_unlikely(cell[0] == 0):
+        cell[gap] = slot_of(value)
     cdef double deviation = masked(distance(value, (<value_t*>cell)[gap]), term.is_present)
     cell[0] -= term.is_present
     real(cell)[2 * gap] += deviation

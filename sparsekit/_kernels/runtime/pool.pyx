@@ -99,6 +99,7 @@ cdef intp n_cpus = 1
 cdef bint may_exceed_cpus = False
 cdef char more_cpus[MAX_CPUS]
 cdef list recording = None
+cdef bint is_in_recorded_pass = False  # a pass within a task is part of that task's time
 
 limit = context_limit  # where it is set, it stands in for the process's limit
 globals().update(BAD_INDEX=BAD_INDEX, OVERFLOW=OVERFLOW, DECLINED=DECLINED)
@@ -217,12 +218,14 @@ cdef void recall(Worker* worker) noexcept nogil:
 
 
 cdef int record_pass(Task task, void* job, intp n_tasks, intp n_workers) noexcept with gil:
+    global is_in_recorded_pass
     cdef intp i
     cdef int status = OK
-    times = [time.thread_time()]
+    is_in_recorded_pass, times = True, [time.thread_time()]
     for i in range(n_tasks):
         status |= task(job, i, 0)
         times.append(time.thread_time())
+    is_in_recorded_pass = False
     recording.append((n_workers, times))
     return status
 
@@ -233,7 +236,7 @@ cdef int parallel_for(Task task, void* job, intp n_tasks, intp n_workers) noexce
     cdef intp i
     cdef int status = OK
     n_workers = min(n_workers, n_tasks)
-    if recording is not None:
+    if recording is not None and not is_in_recorded_pass:
         return record_pass(task, job, n_tasks, n_workers)
     if n_workers <= 1 or not sk_atomic_replace(&busy, 0, 1):
         for i in range(n_tasks):
