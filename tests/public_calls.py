@@ -223,7 +223,7 @@ ZERO = Option(0, ([1, 2],), ("a",))
 for op, dtypes, reduce_items, empty in [
     ("any", NUMBERS, np.any, False),
     ("all", NUMBERS, np.all, True),
-    ("nunique", [*ORDERED, *map(np.dtype, ["U3", "S3", "T", "O"])], lambda items: len(set(items)), 0),
+    ("nunique", [*ORDERED, *TEXT], lambda items: len(set(items)), 0),
     ("median", ORDERED, np.median, np.nan),
 ]:
     reference = partial(per_segment, reduce_items, empty=empty)
