@@ -38,6 +38,8 @@ from tensor_helpers import dense_of
 
 import sparsekit as sk
 
+TEXT = [np.dtype(code) for code in ("U3", "S3", "T", "O")]
+
 
 @dataclass
 class Call:
