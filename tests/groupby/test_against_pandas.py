@@ -1,12 +1,10 @@
 """The one-pass group-by operations agree with pandas, under each strategy."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 import sampling
 from groupby_helpers import TIMES, assert_same, draw_problem, is_missing
+from manual import recipes
 from sampling import pick
 
 import sparsekit as sk
@@ -195,10 +193,7 @@ def test_bad_stats(stats):
         sk.segment_stats([1.0], [0], stats=stats)
 
 
-PAGE = (Path(__file__).parents[2] / "docs" / "migration" / "pandas.rst").read_text()
-
-
-@pytest.mark.parametrize(("theirs", "ours"), re.findall(r"\* - ``(.*)``\n +- ``(.*)``", PAGE))
+@pytest.mark.parametrize(("theirs", "ours"), recipes("pandas"))
 def test_the_recipes_of_the_manual(rng, theirs, ours):
     df = pd.DataFrame(rng.integers(0, 9, (300, 2)) / 2, rng.permutation(300), columns=["x", "y"])
     df = df.mask(rng.random(df.shape) < 0.2)
