@@ -20,7 +20,6 @@ rst_prolog = ".. currentmodule:: sparsekit"
 # The bridges are documented without their libraries.
 autodoc_mock_imports = ["dask", "torch"]
 autodoc_typehints = "none"  # the docstrings give the types, with shapes
-autodoc_preserve_defaults = True
 autosummary_generate = False
 numpydoc_show_class_members = False
 toc_object_entries_show_parents = "hide"
