@@ -37,6 +37,7 @@ from sparsekit._kernels.runtime import scratch
 
 _FLOAT_READOUTS = (Readout.SUM, Readout.PRODUCT)
 _COUNTING = (State.TOTAL, State.MOMENTS, State.BOUNDS)
+_POSITION_STATES = {Readout.MINIMUM: State.LEAST, Readout.MAXIMUM: State.GREATEST}
 _NO_POSITION = np.asarray(-1)
 _ZERO = np.asarray(0)
 
@@ -179,6 +180,9 @@ class Summariser:
 
         if state == State.COUNT and source is self._values and is_real:  # others count too
             state = next((r.state for r in self.reductions if r.state in _COUNTING), state)
+        if _POSITION_STATES.get(readout) in [r.state for r in self.reductions]:
+            # That state holds the extreme too, in the slot where bounds have their minimum.
+            state, readout = _POSITION_STATES[readout], Readout.MINIMUM
         if reduction.picks:
             at = source.add(state, readout, _NO_POSITION)
             return lambda tables, pick: pick(reduction, tables[source][at], empty)

@@ -144,9 +144,10 @@ class By(NamedTuple):
         n_planes, length, width = map(math.prod, (before, self.ids_shape, after))
         n_values = math.prod(values.shape[self.axis : values.ndim - len(after)])
         rows = xp.broadcast_to(positions, values.shape).reshape(n_planes, n_values, width)
-        starts = library.positions((n_planes, 1, 1)) * (length * width)
-        starts = starts + library.positions((width,))
-        cells = xp.where((rows >= 0) & (rows < length), rows * width + starts, -1)
+        cells = rows * width + library.positions((width,))
+        if before:  # then a row out of range would land in another plane
+            starts = library.positions((n_planes, 1, 1)) * (length * width)
+            cells = xp.where((rows >= 0) & (rows < length), cells + starts, -1)
         sums = library.run(
             segment_sum, values.reshape(-1), cells.reshape(-1), math.prod(self.shape), mode="drop"
         )

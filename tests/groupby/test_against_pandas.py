@@ -153,11 +153,13 @@ OF_TIMES = ["mean", "min", "max", "argmin", "first", "last", "median", "nunique"
 OF_NUMBERS = [*OF_TIMES, "sum", "var", "std", "argmax", "any", "all", "sqrt_n", "logsumexp"]
 
 
-def test_stats_are_the_separate_functions(rng, each_strategy):
+@pytest.mark.parametrize("first", [[], ["min", "argmin"], ["argmax", "max"]])
+def test_stats_are_the_separate_functions(rng, each_strategy, first):
     for _ in range(20):
         problem = draw_problem(rng, NUMBERS + TIMES)
         is_time = problem.lanes.dtype.kind in "mM"
         names = rng.permutation(OF_TIMES if is_time else OF_NUMBERS)[: rng.integers(1, 9)].tolist()
+        names = list(dict.fromkeys(first + names))
         fill = {} if is_time else {"fill_value": pick(rng, [None, 1])}
         results = problem.solve(sk.segment_stats, stats=names, ddof=1, **fill)
         assert list(results) == names
