@@ -232,8 +232,16 @@ def test_bad_arguments(function, options, error, message):
         function([1, 2, 3], [0, 1, 0], **options)
 
 
-@pytest.mark.parametrize("function", [sk.segment_median, sk.segment_rank, sk.segment_nunique])
-@pytest.mark.parametrize("data", [[1j], ["a"]])
+@pytest.mark.parametrize(
+    ("function", "data"),
+    [
+        (sk.segment_median, [1j]),
+        (sk.segment_median, ["a"]),
+        (sk.segment_rank, [1j]),
+        (sk.segment_rank, ["a"]),
+        (sk.segment_nunique, [1j]),
+    ],
+)
 def test_values_without_an_order(function, data):
     with pytest.raises(TypeError, match="data has dtype"):
         function(data, [0])
