@@ -26,7 +26,7 @@ hour = 24 * day + np.rint(rng.normal(peak_hours[category[product]], 1.8)).astype
 spent = rng.gamma(2, 5, n_events) * np.where(day % 7 >= 5, 1.5, 1)
 
 shape = (n_customers, n_products, 24 * n_days)
-events = sk.SparseTensor(np.stack([customer, product, hour], axis=1), spent, shape)
+events = sk.SparseTensor((customer, product, hour), spent, shape)
 events = events.retain(~((region[customer] == 4) & np.isin(day, [16, 17])))
 
 # %%

@@ -10,7 +10,7 @@ blocks overlap: repeated coordinates that mean their sum.
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.tri import Triangulation
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import cg
 
 import sparsekit as sk
 
@@ -33,8 +33,8 @@ blocks = (sides[:, :, None].conj() * sides[:, None, :]).real / (4 * areas[:, Non
 # %%
 # Sort the coordinates once. ``slots`` says where each block's entries land, so the matrix for any
 # material is one `segment_sum`. The load is a `scatter_nd` of a third of each area to each corner.
-pairs = np.stack(np.broadcast_arrays(mesh.triangles[:, :, None], mesh.triangles[:, None, :]), -1)
-entries = sk.SparseTensor(pairs.reshape(-1, 2), blocks.ravel(), (len(nodes), len(nodes)))
+rows, columns = np.repeat(mesh.triangles, 3), np.tile(mesh.triangles, 3).ravel()
+entries = sk.SparseTensor((rows, columns), blocks.ravel(), (len(nodes), len(nodes)))
 pattern, slots = entries.coalesce(return_inverse=True)
 load = sk.scatter_nd(mesh.triangles[..., None], areas[:, None] / 3, nodes.shape)
 print(f"{entries.nnz:,} contributions merge into {pattern.nnz:,} entries.")
@@ -44,7 +44,7 @@ def solve(conductivity):
     values = sk.segment_sum((conductivity[:, None, None] * blocks).ravel(), slots)
     stiffness = pattern.with_values(values)[is_free][:, is_free]
     temperature = np.zeros(len(nodes))
-    temperature[is_free] = spsolve(stiffness.to_scipy("csc"), load[is_free])
+    temperature[is_free] = cg(stiffness, load[is_free], rtol=1e-10)[0]
     return temperature
 
 

@@ -46,10 +46,8 @@ grid.set(title=f"{is_solid.sum():,} voxels, by mean brightness", aspect="equal",
 plt.show()
 
 # %%
-# A grid too fine to allocate can be a `SparseTensor`. Merging its repeats finds the voxels in use,
-# and `segment_mean` their centroids.
-fine = np.floor((points[is_kept] + 2) / 0.02).astype(int)
-hits = sk.SparseTensor(fine, np.ones(len(fine), int), (10**6,) * 3)
-voxels, voxel_of_point = hits.coalesce(return_inverse=True)
-centroids = sk.segment_mean(points[is_kept], voxel_of_point)
+# For a grid too fine to allocate, `Segments.from_keys` finds the voxels in use, and `segment_mean`
+# their centroids.
+fine = np.floor(points[is_kept] / 0.02).astype(int)
+centroids = sk.segment_mean(points[is_kept], sk.Segments.from_keys(*fine.T))
 print(f"{len(fine):,} points give {len(centroids):,} centroids")
